@@ -1,0 +1,17 @@
+"""Errors that are the user's to fix. The command line prints them as one line, with no traceback."""
+
+
+class HpcprofError(Exception):
+    """Bad input, with a message that names the cause."""
+
+
+class RankFileError(HpcprofError):
+    """A rank file that cannot be read."""
+
+    def __init__(self, path: object, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path = str(path)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"

@@ -1,0 +1,1 @@
+"""The rank file: its schema, its one writer and its one reader."""

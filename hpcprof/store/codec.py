@@ -1,0 +1,62 @@
+"""Turns a run of rows into what is stored, and back.
+
+Two encodings make columns compress, and each run of rows decodes without any other:
+"delta" stores the first value and then the differences; "since_start" stores the value minus the row's `start`.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from isal import isal_zlib
+from numpy.typing import NDArray
+
+from hpcprof.store.schema import Column
+
+Array = NDArray[Any]
+Columns = dict[str, Array]
+
+
+def row_count(rows: Mapping[str, Array]) -> int:
+    return len(next(iter(rows.values()), ()))
+
+
+def stored_default(column: Column) -> int:
+    """What a chunk that was never written holds."""
+    return int(column.default) if column.encoding == "plain" else 0
+
+
+def encode(column: Column, rows: Mapping[str, Array]) -> Array:
+    values = rows[column.name]
+    if column.encoding == "since_start":
+        return np.subtract(values, rows["start"])
+    if column.encoding == "delta":
+        differences = np.empty_like(values)
+        differences[:1] = values[:1]
+        np.subtract(values[1:], values[:-1], out=differences[1:])
+        return differences
+    return values
+
+
+def decode(column: Column, stored: Array, start: Array | None) -> Array:
+    if column.encoding == "since_start":
+        assert start is not None
+        return np.add(stored, start)
+    if column.encoding == "delta":
+        return np.cumsum(stored, dtype=stored.dtype)
+    return stored
+
+
+def compress(stored: Array) -> bytes:
+    """The bytes that HDF5's shuffle and deflate filters would give, at a third of their cost."""
+    planes = np.ascontiguousarray(stored).view(np.uint8).reshape(-1, stored.itemsize).T
+    return isal_zlib.compress(np.ascontiguousarray(planes).data, 1)
+
+
+def decompress(data: bytes, dtype: str, rows: int) -> Array:
+    size = np.dtype(dtype).itemsize
+    inflater = isal_zlib.decompressobj()
+    raw = inflater.decompress(data, rows * size + 1)  # a stream that lies cannot grow past this
+    if len(raw) != rows * size or not inflater.eof:
+        raise ValueError("a compressed block has the wrong length")
+    return np.frombuffer(raw, np.uint8).reshape(size, rows).T.copy().view(dtype).reshape(rows)

@@ -1,0 +1,208 @@
+"""Every table of a rank file, and with it the layout of the records that probes write.
+
+The build generates the C++ structures from this file, so it imports nothing but the standard library.
+Adding a table, a column or an enum member at the end keeps the format version; any other change needs a new one.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+FORMAT_NAME = "hpcprof rank file"
+FORMAT_VERSION = 1
+
+
+class Role(IntEnum):
+    """What an operation needs from other ranks. The reducer matches by this, never by a call's name."""
+
+    NONE = 0
+    SEND = 1
+    RECEIVE = 2
+    ALL_TO_ALL = 3  # no member can finish before the last has arrived
+    FROM_ROOT = 4  # the others cannot finish before the root has arrived
+    TO_ROOT = 5  # the root cannot finish before the last has arrived
+    PREFIX = 6  # a member cannot finish before those ranked below it in the communicator have arrived
+    LOOSE = 7  # every member calls it, but any may finish before another arrives
+
+
+class RequestState(IntEnum):
+    STARTED = 0  # a persistent request, by MPI_Start or MPI_Startall
+    COMPLETED = 1
+    CANCELLED = 2
+    FREED = 3  # while it was still active
+
+
+class MarkerKind(IntEnum):
+    RANGE = 0
+    MARK = 1
+
+
+class Direction(IntEnum):
+    UNKNOWN = 0
+    HOST_TO_DEVICE = 1
+    DEVICE_TO_HOST = 2
+    DEVICE_TO_DEVICE = 3
+    HOST_TO_HOST = 4
+    PEER_TO_PEER = 5
+    FILL = 6
+
+
+class MemoryAction(IntEnum):
+    ALLOCATE = 0
+    FREE = 1
+
+
+class Special(IntEnum):
+    """What `peer`, `root`, `tag` and `seq` hold in place of a number, whatever the MPI library's own values are."""
+
+    NONE = -1
+    ANY = -2  # MPI_ANY_SOURCE or MPI_ANY_TAG
+    NULL_PROCESS = -3  # MPI_PROC_NULL
+    OUTSIDE = -4  # a process that is not in this MPI_COMM_WORLD
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    dtype: str  # as numpy spells it: "i8" is a signed integer of 8 bytes
+    default: int = 0
+    text: bool = False  # an index into the file's names
+    time: bool = False  # nanoseconds on the node's clock
+    labels: type[IntEnum] | None = None
+    encoding: str = "plain"  # or "delta", or "since_start": see codec.py
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: tuple[Column, ...]
+    chunk_rows: int = 1024
+    from_probes: bool = True
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.columns[0].name == "start"
+
+    def column(self, name: str) -> Column:
+        for column in self.columns:
+            if column.name == name:
+                return column
+        raise KeyError(f"{self.name} has no column {name!r}; it has {', '.join(c.name for c in self.columns)}")
+
+
+def _text(name: str) -> Column:
+    return Column(name, "u4", text=True)
+
+
+def _enum(name: str, labels: type[IntEnum]) -> Column:
+    return Column(name, "u1", labels=labels)
+
+
+def _events(name: str, *columns: Column) -> Table:
+    common = (
+        Column("start", "i8", time=True, encoding="delta"),
+        Column("end", "i8", time=True, encoding="since_start"),
+        _text("name"),
+        _PID,
+        Column("tid", "i4"),
+        Column("unfinished", "u1"),  # 1: still open when last seen, and `end` is that time
+    )
+    return Table(name, common + columns, chunk_rows=16384)
+
+
+_PID = Column("pid", "i4")
+_BYTES = Column("bytes", "i8")
+_SITE = Column("site", "u8")  # the call's return address; `modules` places it
+_CORRELATION = Column("correlation", "i8", encoding="delta")  # with `pid`, ties device work to its call; 0: none
+_DEVICE = Column("device", "i4", default=-1)  # with `pid`, a row of `devices`
+_STREAM = Column("stream", "u8")
+_COMM = Column("comm", "u8")  # the same on every member; 0: none, or not known
+_API_CALL = (_CORRELATION, _SITE, Column("waits", "u1"))  # `waits`: the call blocks until device work is done
+_OPERATION = (
+    _enum("role", Role),
+    _BYTES,
+    _COMM,
+    # Counts from 0: collectives per communicator; messages per communicator, sender, receiver and tag.
+    Column("seq", "i8", default=Special.NONE, encoding="delta"),
+    Column("peer", "i4", default=Special.NONE),  # a rank of MPI_COMM_WORLD, as is `root`
+    Column("root", "i4", default=Special.NONE),
+)
+_MPI_OPERATION = (
+    *_OPERATION,
+    Column("tag", "i4", default=Special.NONE),
+    Column("request", "i8", encoding="delta"),  # numbered by the probe from 1; 0: a blocking operation
+)
+
+_CATEGORIES = (
+    _events("hip_api", *_API_CALL),
+    _events("hsa_api", *_API_CALL),
+    _events("marker_api", _enum("kind", MarkerKind), _text("domain"), Column("depth", "i4")),
+    _events("rccl_api", *_OPERATION, _CORRELATION, _SITE),
+    _events("openmp", _CORRELATION),
+    _events(
+        "kernel_dispatch",
+        _DEVICE,
+        _STREAM,
+        _CORRELATION,
+        *(Column(f"grid_{axis}", "u8") for axis in "xyz"),  # in work-items, not in blocks
+        *(Column(f"block_{axis}", "u4") for axis in "xyz"),  # 0: left to the runtime
+    ),
+    _events("memory_copy", _DEVICE, _STREAM, _CORRELATION, _BYTES, _enum("direction", Direction)),
+    # A free repeats the address and the size of its allocation.
+    _events("memory_allocation", _DEVICE, _CORRELATION, _BYTES, _enum("action", MemoryAction), Column("address", "u8")),
+    _events("rocdecode_api", *_API_CALL),
+    _events("mpi_api", *_MPI_OPERATION, _SITE),
+    _events("cuda_api", *_API_CALL),
+    _events("opencl_api", *_API_CALL),
+)
+
+_SUPPORTING = (
+    # What happened to one request inside one call. `start` and `end` are that call's, `name` is the call that made
+    # the request, and `posted` is when the operation began. The receiving half of MPI_Sendrecv is here too.
+    _events(
+        "mpi_requests",
+        *_MPI_OPERATION,
+        _enum("state", RequestState),
+        Column("posted", "i8", time=True, encoding="since_start"),
+    ),
+    # `rank` is this process's place in the communicator. `remote_size` is 0 but for an intercommunicator.
+    Table(
+        "communicators",
+        (_PID, _COMM, _text("name"), Column("rank", "i4"), Column("size", "i4"), Column("remote_size", "i4")),
+    ),
+    # Ranks of MPI_COMM_WORLD in the communicator's order, as runs: first, first + stride, ...
+    Table(
+        "communicator_members",
+        (_PID, _COMM, Column("remote", "u1"), Column("first", "i4"), Column("stride", "i4"), Column("count", "i4")),
+    ),
+    Table("devices", (_PID, _DEVICE, _text("name"), _text("api"), _text("bus_id"))),
+    # An address from `low` up to `high` is at `address - base` in the ELF file at `path`.
+    Table(
+        "modules",
+        (_PID, Column("base", "u8"), Column("low", "u8"), Column("high", "u8"), _text("path"), _text("build_id")),
+    ),
+    # What a process says about itself. The recorder turns these into facts.
+    Table("notes", (_PID, _text("key"), _text("value"))),
+    # One round trip to the clock named `parent`. `sent` and `received` are on this node's clock.
+    Table(
+        "clock_samples",
+        (
+            _text("parent"),
+            *(Column(name, "i8", encoding="delta") for name in ("sent", "parent_received", "parent_sent", "received")),
+        ),
+        from_probes=False,
+    ),
+    # A field of RankInfo and its value in JSON. A later row replaces an earlier one.
+    Table("facts", (_text("key"), _text("value")), from_probes=False),
+    Table(
+        "chunk_index",
+        (_text("table"), Column("chunk", "i8"), Column("least_start", "i8"), Column("greatest_end", "i8")),
+        from_probes=False,
+    ),
+    # Name n is the next `length[n]` bytes of `name_bytes`. Name 0 is the empty one.
+    Table("names", (Column("length", "u4"),), chunk_rows=4096, from_probes=False),
+    Table("name_bytes", (Column("byte", "u1"),), chunk_rows=65536, from_probes=False),
+)
+
+CATEGORIES = tuple(table.name for table in _CATEGORIES)
+TABLES = {table.name: table for table in _CATEGORIES + _SUPPORTING}
+ENUMS = (Role, RequestState, MarkerKind, Direction, MemoryAction)

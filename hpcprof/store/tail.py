@@ -1,0 +1,80 @@
+"""The tail: the rows that do not yet fill a chunk, and the record of how much of the file is valid.
+
+Each flush writes one whole snapshot over the older of two slots. A kill can tear only that one; its checksum
+then fails, and the reader takes the other.
+"""
+
+import dataclasses
+import json
+import struct
+import zlib
+from dataclasses import dataclass
+
+from hpcprof.store import codec
+from hpcprof.store.codec import Columns
+from hpcprof.store.info import OpenCall, Status, from_json
+from hpcprof.store.schema import TABLES
+
+SLOTS = ("tail/0", "tail/1")
+_FRAME = struct.Struct("<II")  # length and CRC-32 of the body
+_BODY = struct.Struct("<QI")  # the flush's number and the length of the JSON; the column blocks follow that
+
+
+@dataclass
+class Snapshot:
+    number: int
+    closed: bool
+    sealed: dict[str, int]  # rows of each table that are in its datasets
+    newest: dict[str, Columns]  # the rows after those
+    status: Status
+
+
+def pack(snapshot: Snapshot) -> bytes:
+    blocks: list[bytes] = []
+    layout = {}
+    for name, rows in snapshot.newest.items():
+        packed = {column.name: codec.compress(codec.encode(column, rows)) for column in TABLES[name].columns}
+        layout[name] = {"rows": codec.row_count(rows), "blocks": {key: len(block) for key, block in packed.items()}}
+        blocks += packed.values()
+    status = dataclasses.asdict(snapshot.status)
+    text = json.dumps({"closed": snapshot.closed, "sealed": snapshot.sealed, "newest": layout, "status": status})
+    body = b"".join([_BODY.pack(snapshot.number, len(text)), text.encode("ascii"), *blocks])
+    return _FRAME.pack(len(body), zlib.crc32(body)) + body
+
+
+def unpack_newest(slots: list[bytes]) -> Snapshot:
+    bodies = [body for body in map(_whole_body, slots) if body]
+    if not bodies:
+        raise ValueError("it holds no complete flush")
+    body = max(bodies, key=lambda body: _BODY.unpack_from(body)[0])
+    number, text_length = _BODY.unpack_from(body)
+    offset = _BODY.size + text_length
+    header = json.loads(body[_BODY.size : offset])
+    newest = {}
+    for name, layout in header["newest"].items():
+        blocks = {}
+        for column, length in layout["blocks"].items():
+            blocks[column] = body[offset : offset + length]
+            offset += length
+        if name in TABLES:
+            newest[name] = _decode_rows(name, blocks, layout["rows"])
+    status = from_json(Status, header["status"])
+    status.open_calls = [from_json(OpenCall, call) for call in header["status"]["open_calls"]]
+    return Snapshot(number, header["closed"], header["sealed"], newest, status)
+
+
+def _whole_body(slot: bytes) -> bytes | None:
+    if len(slot) < _FRAME.size + _BODY.size:
+        return None
+    length, checksum = _FRAME.unpack_from(slot)
+    body = slot[_FRAME.size : _FRAME.size + length]
+    return body if len(body) == length and zlib.crc32(body) == checksum else None
+
+
+def _decode_rows(table: str, blocks: dict[str, bytes], count: int) -> Columns:
+    rows: Columns = {}
+    for column in TABLES[table].columns:
+        if column.name in blocks:
+            stored = codec.decompress(blocks[column.name], column.dtype, count)
+            rows[column.name] = codec.decode(column, stored, rows.get("start"))
+    return rows
