@@ -1,0 +1,1 @@
+"""Puts the clocks of a job's nodes on one timeline: `sampler` measures while the job runs, `alignment` fits later."""
