@@ -45,7 +45,9 @@ class _Ceiling:
         right = np.searchsorted(times, inside)
         chord = np.interp(inside, times, self.limits)
         bulge = _bulge(inside - times[np.maximum(right - 1, 0)], times[right] - inside)
-        return chord + bulge + np.where(t < inside, self.before.rise(inside - t), self.after.rise(t - inside))
+        beyond = np.where(t < inside, self.before.rise(inside - t), self.after.rise(t - inside))
+        limits: Floats = chord + bulge + beyond
+        return limits
 
 
 class Envelope:
