@@ -12,9 +12,9 @@ from hpcprof.clock.envelope import DRIFT_RANGE, MAX_DRIFT, Envelope, Points
 
 _BURST_NS = 10e6  # round trips this close together give one point of the fit
 _VOTERS = 9
-_WINDOW = 17
+_WINDOW = 25
 _NOISE_NS = 400.0  # of a burst's midpoint, at best
-_USUAL_WANDER = 0.005e-6 / 1e9  # sets how fast a point's weight falls with its distance
+_USUAL_WANDER = 0.03e-6 / 1e9  # sets how fast a point's weight falls with its distance
 _STEEPEST = 0.01  # keeps the map monotonic whatever the samples hold
 _TOLERANCE_NS = 150.0
 _MAX_KNOTS = 1024
@@ -65,7 +65,8 @@ def fit(crossings: Crossings, span: tuple[int, int] | None) -> Fit | None:
         dtype=np.float64,
     )
     trend = _rough_drift(*rows)
-    agreed = _agreed(rows[0], rows[1] - trend * rows[0], rows[3] - trend * rows[2])
+    ceilings, floors = rows[1] + crossings.out_slack[order], rows[3] - crossings.back_slack[order]
+    agreed = _agreed(rows[0], ceilings - trend * rows[0], floors - trend * rows[2])
     if not agreed.any():
         return None
     (out, upper, back, lower), order = rows[:, agreed], order[agreed]
@@ -122,9 +123,9 @@ def _estimate(t: Floats, midpoints: Floats, delays: Floats) -> Points:
     midpoints, delays = midpoints[first], delays[first]
     near = _windows(len(t), _WINDOW)
     apart, rises = t[near] - t[:, None], midpoints[near] - midpoints[:, None]
-    # Whatever a round trip took beyond the quickest may all have been spent in one direction.
+    # Even the quickest round trip is a little lopsided, and what others took beyond it was mostly spent one way.
     least = delays[near].min(axis=1, keepdims=True)
-    noise = _NOISE_NS + 0.02 * np.abs(least) + delays[near] - least
+    noise = _NOISE_NS + 0.1 * np.abs(least) + 0.5 * (delays[near] - least)
     weights = 1 / (noise**2 + (_USUAL_WANDER / 2 * apart**2) ** 2)
     total = weights.sum(axis=1)
     mean_apart, mean_rise = (weights * apart).sum(axis=1) / total, (weights * rises).sum(axis=1) / total
@@ -153,7 +154,8 @@ def _simplified(t: Floats, values: Floats) -> Points:
         if misses.max() <= _TOLERANCE_NS:
             break
         worst = _least_of_each(np.cumsum(kept), -misses)
-        worst = worst[misses[worst] > _TOLERANCE_NS]
+        # The largest misses go first, or a long job would run out of knots before they were mended.
+        worst = worst[misses[worst] > max(_TOLERANCE_NS, misses.max() / 4)]
         kept[worst[np.argsort(-misses[worst], kind="stable")[:room]]] = True
     return t[kept], values[kept]
 

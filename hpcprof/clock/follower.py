@@ -1,5 +1,6 @@
 """Keeps a node in touch with some parent, through takeovers and the parent's end."""
 
+import math
 import threading
 
 from hpcprof.clock.slots import Slots
@@ -11,6 +12,8 @@ PATIENCE = 3  # tries at a silent parent, which may be busy or changing hands, b
 class Follower:
     def __init__(self, slots: Slots, local: list[str] | None, stopping: threading.Event) -> None:
         self.misses = 0  # bursts in a row that nobody answered
+        self.stalled = False  # the last burst was far slower than those before it
+        self._usual_delay = math.inf
         self._slots = slots
         self._local = local
         self._stopping = stopping
@@ -23,6 +26,11 @@ class Follower:
             self.close()
             samples = self._connect(self._slot) if self.misses < PATIENCE else self._search()
         self.misses = 0 if samples else self.misses + 1
+        if samples:
+            delay = max(min(sample.delay for sample in samples), 1)
+            self.stalled = delay > 4 * self._usual_delay
+            # It creeps up, so that a path that stays slow soon counts as usual.
+            self._usual_delay = min(delay, 2 * self._usual_delay)
         return samples
 
     def close(self) -> None:

@@ -24,7 +24,7 @@ _PAUSE_SHARE = 0.2
 _LEAST_PAUSE_S = 0.05
 _LONGEST_PAUSE_S = 8.0
 _RETRY_S = 0.15
-_WARN_AFTER = 12  # tries
+_WARN_AFTER = 8  # tries
 _STOP_S = 0.6
 
 
@@ -126,6 +126,8 @@ class ClockSampler:
                 pause = min(max((time.monotonic() - began) * _PAUSE_SHARE, _LEAST_PAUSE_S), _LONGEST_PAUSE_S)
                 if follower.misses:
                     pause = _RETRY_S if follower.misses <= PATIENCE else max(pause, _RETRY_S)
+                elif follower.stalled:
+                    pause = min(pause, _RETRY_S)
                 # Children that started together should not keep asking together.
                 self._stopping.wait(pause * random.uniform(0.8, 1))
 

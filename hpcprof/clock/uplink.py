@@ -2,19 +2,20 @@
 
 import contextlib
 import os
-import select
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from hpcprof.clock.addresses import family
 from hpcprof.clock.node import now_ns
-from hpcprof.clock.port import Port, Watch, hold_ns
+from hpcprof.clock.port import Arrival, Port, readable
 from hpcprof.clock.slots import Holder
-from hpcprof.clock.wire import Kind, Message, seal, unseal
+from hpcprof.clock.wire import Kind, Message, seal, spins, unseal
 
 _ROUND_TRIPS = 32
 _BURST_NS = 120_000_000
 _RESEND_NS = 40_000_000
+_OUT_OF_STEP_NS = 2_000_000
 _GRACE_NS = 10_000_000  # for a parent's other addresses to answer, once one has
 
 
@@ -42,39 +43,36 @@ class Uplink:
         self._serial = int.from_bytes(os.urandom(7), "little")
         self._unanswered: dict[int, int] = {}  # when each serial was sent
 
-    def ping(self) -> None:
-        self._serial += 1
-        sealed = seal(self.parent.secret, Message(Kind.PING, self._child, self._serial))
+    def probe(self) -> None:
+        sealed = self._next(Kind.PROBE)
         self._unanswered[self._serial] = self.port.send(sealed)
 
     def collect(self) -> Sample | None:
         """Reads one datagram, and returns the round trip that it completes, if any."""
-        arrival = self.port.receive()
-        if arrival is None or (opened := unseal(self.parent.secret, arrival.datagram)) is None:
-            return None
-        message, parent_sent = opened
-        if message.kind != Kind.PONG or (sent := self._unanswered.pop(message.serial, None)) is None:
-            return None
-        return Sample(self.parent.clock, sent, message.received, parent_sent, arrival.time_ns)
+        return self._completed(self.port.receive())
 
     def burst(self, within_ns: int = _BURST_NS) -> list[Sample]:
         """The best round trips of a burst; none if the parent did not answer."""
-        watch, deadline = Watch([self.port.descriptor]), now_ns() + within_ns
+        deadline = now_ns() + within_ns
         samples: list[Sample] = []
         self._unanswered.clear()
-        resend_at = hold_until = 0
-        while len(samples) < _ROUND_TRIPS and (now := now_ns()) < deadline:
-            if now >= resend_at:
-                resend_at, hold_until = min(now + _RESEND_NS, deadline), now + hold_ns()
-                self.ping()
-            for _, events in watch.wait(resend_at, hold_until):
-                if sample := self.collect():
+        while len(samples) < _ROUND_TRIPS and now_ns() < deadline and not self.port.refused:
+            if len(samples) % 3 == 2 and samples[-1].delay > _OUT_OF_STEP_NS:
+                # Two busy recorders can each get the interpreter's lock just as the other loses its own.
+                # Letting go of ours now brings it back while the parent holds its.
+                sealed = self._next(Kind.PING)
+                sent, arrival = self.port.send(sealed), None
+                time.sleep(0.001)
+            else:
+                sent, arrival = self.port.exchange(self._next(Kind.PING), spins(self._serial))
+            self._unanswered[self._serial] = sent
+            if sample := self._completed(arrival):
+                samples.append(sample)
+            # Until the latest ping is answered, a new one would only queue behind it.
+            resend_at = min(sent + _RESEND_NS, deadline)
+            while self._serial in self._unanswered and now_ns() < resend_at and not self.port.refused:
+                if readable([self.port.descriptor], resend_at) and (sample := self.collect()):
                     samples.append(sample)
-                    # Until the latest ping is answered, a new one would only queue behind it.
-                    if self._serial not in self._unanswered:
-                        resend_at = 0
-                elif events & select.POLLERR:
-                    deadline = 0  # the parent's port is closed
         self._tell(Kind.PAUSE)
         return _best(samples)
 
@@ -82,6 +80,18 @@ class Uplink:
         """Tells the parent not to wait for this child, and closes the port."""
         self._tell(Kind.GOODBYE)
         self.port.close()
+
+    def _next(self, kind: Kind) -> bytes:
+        self._serial += 1
+        return seal(self.parent.secret, Message(kind, self._child, self._serial))
+
+    def _completed(self, arrival: Arrival | None) -> Sample | None:
+        if arrival is None or (opened := unseal(self.parent.secret, arrival.datagram)) is None:
+            return None
+        message, parent_sent = opened
+        if message.kind != Kind.PONG or (sent := self._unanswered.pop(message.serial, None)) is None:
+            return None
+        return Sample(self.parent.clock, sent, message.received, parent_sent, arrival.time_ns)
 
     def _tell(self, kind: Kind) -> None:
         self.port.send(seal(self.parent.secret, Message(kind, self._child)))
@@ -115,12 +125,12 @@ def _answering(uplinks: Sequence[Uplink]) -> list[Uplink]:
         if now >= resend_at:
             resend_at = now + _RESEND_NS
             for uplink in silent.values():
-                uplink.ping()
-        for descriptor, events in Watch(list(silent)).wait(min(resend_at, deadline)):
+                uplink.probe()
+        for descriptor in readable(silent, min(resend_at, deadline)):
             if silent[descriptor].collect():
                 answering.append(silent.pop(descriptor))
                 deadline = min(deadline, now_ns() + _GRACE_NS)
-            elif events & select.POLLERR:
+            elif silent[descriptor].port.refused:
                 del silent[descriptor]
     return answering
 

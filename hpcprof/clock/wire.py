@@ -18,10 +18,11 @@ DATAGRAM_BYTES = _SIGNED_BYTES + STAMP.size
 
 
 class Kind(IntEnum):
-    PING = 1
-    PONG = 2
-    PAUSE = 3  # this burst is over
-    GOODBYE = 4  # and it was the last
+    PING = 1  # another datagram will follow at once
+    PROBE = 2  # a ping by itself
+    PONG = 3
+    PAUSE = 4  # this burst is over
+    GOODBYE = 5  # and it was the last
 
 
 class Message(NamedTuple):
@@ -29,6 +30,15 @@ class Message(NamedTuple):
     child: int  # tells a parent's children apart
     serial: int = 0  # a pong repeats its ping's
     received: int = 0  # in a pong, when the ping arrived
+
+
+def spins(serial: int) -> bool:
+    """Whether both ends spin, rather than sleep, while they wait for the datagrams of this round trip.
+
+    Waking an idle core takes long and varies, but spinning keeps a busy core from the other end or is preempted. So a
+    burst tries each in turn, and both ends do the same, which keeps the delay symmetric.
+    """
+    return serial & 8 != 0
 
 
 def seal(secret: bytes, message: Message) -> bytes:
