@@ -108,12 +108,13 @@ def _rough_drift(out: Floats, upper: Floats, back: Floats, lower: Floats) -> flo
 
 
 def _agreed(t: Floats, upper: Floats, lower: Floats) -> NDArray[np.bool_]:
-    """Delay only widens a round trip's limits. One that excludes the limits of most of its neighbours is damaged."""
+    """Delay only widens a round trip's limits. One that excludes the limits of several neighbours is damaged."""
     near = _windows(len(t), _VOTERS)
     apart = np.abs(t[near] - t[:, None])
     allowed = DRIFT_RANGE * apart + np.minimum(2 * MAX_DRIFT * apart, abs(_median(upper - lower))) + _NOISE_NS
     excluded = np.maximum(lower[near] - upper[:, None], lower[:, None] - upper[near]) > allowed
-    agreed: NDArray[np.bool_] = 2 * excluded.sum(axis=1) < near.shape[1]
+    # Three objections are enough, because neighbours that were held up are too wide to object.
+    agreed: NDArray[np.bool_] = excluded.sum(axis=1) < min(3, near.shape[1] / 2)
     return agreed
 
 
