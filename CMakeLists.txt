@@ -1,0 +1,77 @@
+cmake_minimum_required(VERSION 3.18)
+project(hpcprof LANGUAGES C CXX)
+
+option(HPCPROF_WERROR "Treat warnings as errors" OFF)
+option(HPCPROF_COLLECTOR "Build the Python extension, which needs the target's Python headers" ON)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-Wall -Wextra $<$<BOOL:${HPCPROF_WERROR}>:-Werror>)
+
+find_package(Threads REQUIRED)
+if(HPCPROF_COLLECTOR)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+else()
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+endif()
+
+# The record layout, the options and the MPI functions are declared once, in Python.
+set(generated records options variables mpi_functions)
+list(TRANSFORM generated REPLACE "(.+)" "${CMAKE_BINARY_DIR}/generated/\\1.hpp")
+add_custom_command(
+  OUTPUT ${generated}
+  COMMAND "${Python_EXECUTABLE}" -B "${CMAKE_SOURCE_DIR}/src_cpp/generate.py" "${CMAKE_BINARY_DIR}/generated"
+  DEPENDS src_cpp/generate.py src_cpp/probes/mpi/functions.py hpcprof/store/schema.py hpcprof/record/options.py
+          hpcprof/record/variables.py
+  VERBATIM)
+add_custom_target(generate DEPENDS ${generated})
+include_directories(src_cpp "${CMAKE_BINARY_DIR}")
+
+function(sources_in variable)
+  list(TRANSFORM ARGN REPLACE "(.+)" "src_cpp/\\1/*.cpp")
+  file(GLOB found CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
+# What runs in the job's own environment is linked as C, so that it cannot come to depend on any libstdc++.
+function(without_cxx_runtime target)
+  add_dependencies(${target} generate)
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE C)
+  target_compile_options(${target} PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
+                                           -U_GLIBCXX_ASSERTIONS)
+  target_link_options(${target} PRIVATE -static-libgcc LINKER:--as-needed LINKER:-z,defs LINKER:-z,now)
+endfunction()
+
+sources_in(probe_sources runtime probes/*)
+add_library(probes MODULE ${probe_sources} src_cpp/probes/install.cpp)
+without_cxx_runtime(probes)
+set_target_properties(probes PROPERTIES OUTPUT_NAME hpcprof LINK_DEPENDS "${CMAKE_SOURCE_DIR}/src_cpp/probes/exports.map")
+target_link_options(probes PRIVATE "LINKER:--version-script=${CMAKE_SOURCE_DIR}/src_cpp/probes/exports.map"
+                                   LINKER:-z,nodelete)
+target_link_libraries(probes PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+sources_in(supervisor_sources supervisor)
+add_executable(supervisor ${supervisor_sources})
+without_cxx_runtime(supervisor)
+set_target_properties(supervisor PROPERTIES OUTPUT_NAME hpcprof)
+target_compile_definitions(supervisor PRIVATE HPCPROF_BUILD_PYTHON="${Python_EXECUTABLE}"
+                           HPCPROF_PYTHON_VERSION="${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}")
+
+install(TARGETS probes supervisor DESTINATION hpcprof/native)
+if(SKBUILD)
+  install(TARGETS supervisor DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+endif()
+
+sources_in(collector_sources collector)
+list(FILTER collector_sources EXCLUDE REGEX "module.cpp$")
+add_library(collector STATIC ${collector_sources})
+add_dependencies(collector generate)
+target_link_libraries(collector PUBLIC Threads::Threads)
+if(HPCPROF_COLLECTOR)
+  find_package(pybind11 CONFIG REQUIRED)
+  pybind11_add_module(_collector NO_EXTRAS src_cpp/collector/module.cpp)
+  target_link_libraries(_collector PRIVATE collector)
+  install(TARGETS _collector DESTINATION hpcprof)
+endif()

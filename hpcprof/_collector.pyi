@@ -1,0 +1,24 @@
+from hpcprof.store.codec import Columns
+
+class Batch:
+    """What one process has done since the last harvest. The counts are totals; text columns number the texts."""
+
+    process: int  # unique within a collector; an exec starts a new one
+    pid: int
+    description: bytes  # "key=value" entries, each ended by a zero byte
+    dropped: int
+    stalled_ns: int
+    damaged: bool
+    end_ns: int | None  # set in a process's last batch
+    def take_rows(self) -> dict[str, Columns]: ...
+    def open_rows(self) -> dict[str, Columns]: ...
+
+class Collector:
+    """Drains the rings that arrive on `listener`. `ticks` and `ns` were read together before any process recorded."""
+
+    def __init__(self, listener: int, ticks: int, ns: int) -> None: ...
+    def fileno(self) -> int:
+        """Readable when a harvest is due."""
+
+    def harvest(self) -> tuple[int, list[bytes], list[Batch]]:
+        """The time, the texts that are new (numbered on from the last harvest's), and a batch for each process."""

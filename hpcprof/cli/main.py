@@ -1,0 +1,46 @@
+"""Picks the command, and turns bad input into one line and an exit status."""
+
+import argparse
+import importlib
+import os
+import sys
+
+from hpcprof import __version__
+from hpcprof.cli import run
+from hpcprof.errors import HpcprofError
+from hpcprof.record.options import COMMANDS
+
+_HELP_FLAGS = ("-h", "--help")
+
+
+def main(arguments: list[str]) -> int:
+    asks_for_help = len(arguments) == 2 and arguments[0] == "run" and arguments[1] in _HELP_FLAGS
+    if arguments and arguments[0] not in (*COMMANDS, *_HELP_FLAGS, "--version") and not asks_for_help:
+        run.become_supervisor(arguments)
+    parsed = _parser().parse_args(arguments)
+    try:
+        status: int = importlib.import_module(f"hpcprof.cli.{parsed.command}").run(parsed)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # `hpcprof report DIR | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (HpcprofError, OSError) as error:
+        print(f"hpcprof: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="hpcprof",
+        description="Record with `srun hpcprof -o DIR ./app`, then see where the time went with `hpcprof merge DIR`.",
+        epilog="`hpcprof COMMAND --help` lists a command's options.",
+    )
+    parser.add_argument("--version", action="version", version=f"hpcprof {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name in ("run", *COMMANDS):
+        module = importlib.import_module(f"hpcprof.cli.{name}")
+        module.add_arguments(commands.add_parser(name, help=module.HELP, description=module.HELP))
+    return parser

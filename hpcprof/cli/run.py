@@ -1,0 +1,32 @@
+"""`hpcprof run`. The native supervisor does the work and reads the options; this describes them and starts it."""
+
+import argparse
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from hpcprof import _collector
+from hpcprof.record.options import OPTIONS
+
+HELP = "record a program, and exit as it did (the word `run` may be left out)"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "hpcprof [run] [options] [--] APP [ARGS...]"
+    for option in OPTIONS:
+        default = f" (default: {option.default})" if option.default else ""
+        flags = [flag for flag in (option.short_flag, option.flag) if flag]
+        parser.add_argument(*flags, metavar=option.metavar, help=f"{option.help}{default}; also {option.variable}")
+
+
+def become_supervisor(arguments: list[str]) -> NoReturn:
+    """Undoes what Python's start has changed, so that the application inherits what `python -m hpcprof` was given."""
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    entries = Path("/proc/self/environ").read_bytes().split(b"\0")
+    environment = dict(entry.partition(b"=")[::2] for entry in entries if entry.find(b"=") > 0)
+    environment[b"HPCPROF_PYTHON"] = os.fsencode(sys.executable)
+    supervisor = Path(_collector.__file__).parent / "native" / "hpcprof"
+    os.execve(supervisor, ["hpcprof", *arguments], environment)

@@ -1,0 +1,109 @@
+"""The recorder's process. The supervisor starts it just after the application, and tells it how that ended."""
+
+import contextlib
+import os
+import select
+import signal
+import sys
+import time
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+from hpcprof._collector import Collector
+
+if TYPE_CHECKING:
+    from hpcprof.record.recorder import Recorder
+
+# A launcher kills the whole job when one task fails. This lets the other ranks' recorders reach their next flush.
+_LINGER_SECONDS = 1.25
+_FAILED_AND_SAID_SO = 3  # the supervisor reports any other failure
+
+
+class _Ending(NamedTuple):
+    end_ns: int
+    state: str
+    exit_code: int
+
+
+def main(arguments: list[str]) -> NoReturn:
+    listener, control, ticks, start_ns = map(int, arguments[:4])
+    cpus = _widen_affinity()
+    collector = Collector(listener, ticks, start_ns)  # first: it serves the application while numpy and h5py load
+    try:
+        _record(collector, control, start_ns, arguments[4:], cpus)
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        print(f"hpcprof: recording stopped on {os.uname().nodename}, and the job goes on: {cause}", file=sys.stderr)
+        os._exit(_FAILED_AND_SAID_SO)  # HDF5 would try to write again while the interpreter ends
+    os._exit(0)
+
+
+def _record(collector: Collector, control: int, start_ns: int, command: list[str], cpus: set[int]) -> None:
+    from hpcprof.record import description, launchers, options, paths, variables
+
+    environment = {name: os.environ[name] for name in variables.REPORTED if name in os.environ}
+    task = description.Description(start_ns, command, environment, description.format_cpus(cpus))
+    placement = launchers.place_task(environment)
+    _isolate_libraries()
+    from hpcprof.record.recorder import Recorder
+
+    recorder = Recorder(collector, task, placement)
+    ending = _serve(recorder, collector, control)
+    recorder.close(*ending)
+    for rank in recorder.ranks:
+        if rank.placement.rank == 0 and not options.OUTPUT.value():
+            print(
+                f"hpcprof: for the report, run: hpcprof merge {paths.output_directory(rank.placement)}", file=sys.stderr
+            )
+    if ending.exit_code and any(rank.placement.size != 1 for rank in recorder.ranks):
+        time.sleep(max(0.0, _LINGER_SECONDS - (_node_ns() - ending.end_ns) / 1e9))
+
+
+def _serve(recorder: "Recorder", collector: Collector, control: int) -> _Ending:
+    # A launcher that sends SIGTERM sends SIGKILL next.
+    terminated, notice = os.pipe2(os.O_NONBLOCK)
+    signal.set_wakeup_fd(notice, warn_on_full_buffer=False)
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    flushed_second = 0
+    while True:
+        recorder.harvest()
+        # On whole seconds of the wall clock, so that all ranks pay for it at the same moment.
+        if flushed_second != int(time.time()):
+            flushed_second = int(time.time())
+            recorder.flush()
+        timeout = min(1.0, max(0.0, flushed_second + 1 - time.time()))
+        ready, _, _ = select.select([collector.fileno(), control, terminated], [], [], timeout)
+        if control in ready:
+            return _read_ending(control)
+        if terminated in ready:
+            os.read(terminated, 4096)
+            flushed_second = 0
+
+
+def _read_ending(control: int) -> _Ending:
+    words = os.read(control, 100).split()
+    if not words:  # the supervisor was killed, and the kernel has killed the application with it
+        return _Ending(_node_ns(), "signaled", 128 + signal.SIGKILL)
+    end_ns, status = map(int, words)
+    if os.WIFSIGNALED(status):
+        return _Ending(end_ns, "signaled", 128 + os.WTERMSIG(status))
+    return _Ending(end_ns, "exited", os.WEXITSTATUS(status))
+
+
+def _node_ns() -> int:
+    return time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
+
+
+def _widen_affinity() -> set[int]:
+    """Moves off the rank's own cores to any that its launcher may use. Returns the rank's."""
+    cpus = os.sched_getaffinity(0)
+    with contextlib.suppress(OSError), open(f"/proc/{os.getppid()}/stat", "rb") as supervisor:  # noqa: PTH123
+        launcher = int(supervisor.read().rpartition(b")")[2].split()[1])
+        os.sched_setaffinity(0, cpus | os.sched_getaffinity(launcher))
+    return cpus
+
+
+def _isolate_libraries() -> None:
+    """The job's settings are for the job's numpy and HDF5."""
+    for name in [name for name in os.environ if name.startswith("HDF5_")]:
+        del os.environ[name]
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")

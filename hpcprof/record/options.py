@@ -1,0 +1,62 @@
+"""The options of `hpcprof run`.
+
+The build generates the supervisor's table from this file, so it imports nothing but the standard library.
+The supervisor checks each value, from a flag or from its variable, and passes it on in that variable.
+"""
+
+import os
+from typing import NamedTuple
+
+
+class Option(NamedTuple):
+    name: str
+    metavar: str
+    help: str
+    default: str = ""
+    pattern: str = ".+"  # a POSIX extended regular expression for the whole value
+    expected: str = "a value"
+    short_flag: str = ""
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    @property
+    def variable(self) -> str:
+        return "HPCPROF_" + self.name.upper()
+
+    def value(self) -> str:
+        return os.environ.get(self.variable) or self.default
+
+
+OUTPUT = Option("output", "DIR", "where the rank files go (default: hpcprof-<launch>)", short_flag="-o")
+CLOCK = Option(
+    "clock",
+    "samples|wall",
+    "align nodes by exchanging UDP samples, or open no port and rely on their wall clocks",
+    default="samples",
+    pattern="samples|wall",
+    expected="samples or wall",
+)
+CLOCK_INTERFACE = Option("clock_interface", "NAME", "the network interface for clock samples (default: the fastest)")
+TIMER = Option(
+    "timer",
+    "auto|counter|system",
+    "read the CPU's counter, or call clock_gettime; auto takes the counter where the kernel does",
+    default="auto",
+    pattern="auto|counter|system",
+    expected="auto, counter or system",
+)
+RING_SIZE = Option(
+    "ring_size",
+    "SIZE",
+    "shared memory for each thread that records, rounded up to a power of two from 256K to 1024M",
+    default="2M",
+    pattern="[1-9][0-9]{0,6}[kKmM]",
+    expected="a size such as 512K or 8M",
+)
+
+OPTIONS = (OUTPUT, CLOCK, CLOCK_INTERFACE, TIMER, RING_SIZE)
+
+# A first argument that is one of these is a command, with a module in hpcprof.cli. Any other is a program to record.
+COMMANDS = ("merge", "report")

@@ -1,0 +1,57 @@
+"""Where rank files go: DIR/<launch>/rank-<n>.h5, and never over another file."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from hpcprof.record import options
+from hpcprof.record.launchers import Placement
+
+Result = TypeVar("Result")
+
+
+def output_directory(placement: Placement) -> Path:
+    return Path(options.OUTPUT.value() or f"hpcprof-{placement.run}")
+
+
+def launch_directory(placement: Placement) -> Path:
+    return output_directory(placement) / placement.run
+
+
+def claim(placement: Placement, create: Callable[[Path], Result]) -> tuple[Path, Result]:
+    """Calls `create` on one path after another until it does not raise FileExistsError."""
+    for attempt in itertools.count(1):
+        folder = launch_directory(placement) / (str(attempt) if attempt > 1 else "")
+        folder.mkdir(parents=True, exist_ok=True)
+        path = folder / f"rank-{placement.rank}.h5"
+        try:
+            return path, create(path)
+        except FileExistsError:
+            continue
+    raise AssertionError
+
+
+def move(source: Path, placement: Placement) -> Path:
+    def link(target: Path) -> None:
+        try:
+            os.link(source, target)
+        except FileExistsError:
+            raise
+        except OSError:  # a file system without hard links
+            target.touch(exist_ok=False)
+            source.replace(target)
+
+    target, _ = claim(placement, link)
+    source.unlink(missing_ok=True)
+    return target
+
+
+def remove_if_empty(placement: Placement) -> None:
+    """Only for a launch of one rank: in a larger one, another rank may be about to create its file."""
+    with contextlib.suppress(OSError):
+        launch_directory(placement).rmdir()
+        if not options.OUTPUT.value():
+            output_directory(placement).rmdir()

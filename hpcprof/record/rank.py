@@ -1,0 +1,135 @@
+"""One rank being recorded: its file, and the state of the processes that feed it."""
+
+import os
+from collections.abc import Iterable
+
+import numpy as np
+
+from hpcprof._collector import Batch
+from hpcprof.clock import node
+from hpcprof.clock.sampler import Sample
+from hpcprof.record import paths
+from hpcprof.record.description import Description
+from hpcprof.record.launchers import Placement
+from hpcprof.store.codec import Columns
+from hpcprof.store.info import OpenCall, RankInfo, Status
+from hpcprof.store.schema import TABLES
+from hpcprof.store.writer import RankWriter, Rows
+
+_MAX_OPEN_CALLS = 64
+_MAX_WARNINGS = 32
+
+
+class Rank:
+    """`texts` is the collector's list, which grows."""
+
+    def __init__(self, placement: Placement, description: Description, texts: list[bytes]) -> None:
+        node_ns, wall_ns = node.wall_pair()
+        info = RankInfo(
+            rank=placement.rank,
+            run=placement.run,
+            host=os.uname().nodename,
+            clock=node.clock_id(),
+            start_ns=description.start_ns,
+            start_wall_ns=wall_ns - (node_ns - description.start_ns),
+            size=placement.size,
+            launcher=placement.launcher,
+            command=description.command,
+            environment=dict(description.environment),
+            cpus=description.cpus,
+        )
+        self.placement = placement
+        self.path, self._writer = paths.claim(placement, lambda path: RankWriter(path, info))
+        self.info = self._writer.info
+        self.has_processes = False
+        self.end_ns = 0  # of the last process that has ended
+        self._texts = texts
+        self._numbers = np.empty(0, np.uint32)  # in the file, for each of the collector's texts
+        self._live: dict[int, Batch] = {}  # each running process's latest
+        self._ended = Status(time_ns=0)  # what the others left
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self._live)
+
+    def add(self, batch: Batch, tables: dict[str, Columns]) -> None:
+        self.has_processes = True
+        for table, rows in tables.items():
+            self._writer.append(table, self._translate(table, rows, batch.pid))
+        if batch.damaged:
+            self.warn(f"Some events are missing: process {batch.pid} overwrote its ring, or could not share it.")
+        self._live[batch.process] = batch
+        if batch.end_ns is not None:
+            self.end_ns = max(self.end_ns, batch.end_ns)
+            self._retire(batch)
+
+    def forget(self, batch: Batch) -> None:
+        """For a process that turns out to be another rank."""
+        self._live.pop(batch.process, None)
+
+    def add_clock_samples(self, samples: Iterable[Sample]) -> None:
+        for sample in samples:
+            self._writer.append("clock_samples", {**sample._asdict(), "parent": self._writer.intern(sample.parent)})
+
+    def warn(self, sentence: str) -> None:
+        if sentence not in self.info.warnings and len(self.info.warnings) < _MAX_WARNINGS:
+            self.info.warnings.append(sentence)
+
+    def move_to(self, placement: Placement) -> None:
+        before, self.placement = self.placement, placement
+        self.info.rank, self.info.run, self.info.size = placement.rank, placement.run, placement.size
+        self.info.launcher = placement.launcher
+        if (before.run, before.rank) != (placement.run, placement.rank):
+            self.path = paths.move(self.path, placement)
+            if before.size == 1:
+                paths.remove_if_empty(before)
+
+    def flush(self, now_ns: int, recorder_cpu_ns: int) -> None:
+        status = Status(now_ns, self._ended.dropped, self._ended.stalled_ns, recorder_cpu_ns, [*self._ended.open_calls])
+        parts: dict[str, list[Rows]] = {}
+        for batch in self._live.values():
+            for table, rows in self._account(batch, status).items():
+                parts.setdefault(table, []).append(rows)
+        unfinished = {
+            table: {name: np.concatenate([rows[name] for rows in pieces]) for name in pieces[0]}
+            for table, pieces in parts.items()
+        }
+        self._writer.flush(status, unfinished)
+
+    def close(self, end_ns: int, end_state: str, exit_code: int | None, recorder_cpu_ns: int) -> None:
+        for batch in list(self._live.values()):
+            self.warn(f"Process {batch.pid} outlived the program that was started; its later events are not recorded.")
+            self._retire(batch)
+        self.info.end_state, self.info.exit_code = end_state, exit_code
+        self._ended.time_ns, self._ended.recorder_cpu_ns = max(end_ns, self.end_ns), recorder_cpu_ns
+        self._writer.close(self._ended)
+
+    def discard(self) -> None:
+        self._writer.close(self._ended)
+        self.path.unlink()
+        if self.placement.size == 1:
+            paths.remove_if_empty(self.placement)
+
+    def _retire(self, batch: Batch) -> None:
+        del self._live[batch.process]
+        for table, rows in self._account(batch, self._ended).items():
+            self._writer.append(table, rows)
+
+    def _account(self, batch: Batch, status: Status) -> dict[str, Columns]:
+        """Adds a process's losses and open calls to `status`, and returns those calls as rows for the file."""
+        status.dropped += batch.dropped
+        status.stalled_ns += batch.stalled_ns
+        tables = batch.open_rows()
+        for table, rows in tables.items():
+            for row in np.argsort(rows["start"])[-_MAX_OPEN_CALLS:]:
+                name = self._texts[rows["name"][row]].decode(errors="backslashreplace")
+                status.open_calls.append(OpenCall(table, name, int(rows["start"][row])))
+        status.open_calls = sorted(status.open_calls, key=lambda call: call.start_ns)[-_MAX_OPEN_CALLS:]
+        return {table: self._translate(table, rows, batch.pid) for table, rows in tables.items()}
+
+    def _translate(self, table: str, rows: Columns, pid: int) -> Columns:
+        if len(self._numbers) < len(self._texts):
+            fresh = [self._writer.intern(text) for text in self._texts[len(self._numbers) :]]
+            self._numbers = np.concatenate([self._numbers, np.array(fresh, np.uint32)])
+        texts = {column.name: self._numbers.take(rows[column.name]) for column in TABLES[table].columns if column.text}
+        return {**rows, **texts, "pid": np.full(len(next(iter(rows.values()))), pid, np.int32)}

@@ -1,0 +1,133 @@
+"""Routes each process's events to the file of its rank."""
+
+import time
+from dataclasses import dataclass
+
+from hpcprof._collector import Batch, Collector
+from hpcprof.clock.sampler import ClockSampler
+from hpcprof.record import launchers, options, paths
+from hpcprof.record.description import Description, parse_description
+from hpcprof.record.launchers import Placement
+from hpcprof.record.rank import Rank
+from hpcprof.store.codec import Columns
+
+
+@dataclass
+class _Process:
+    description: Description
+    placement: Placement  # by its launcher
+    rank: Rank
+
+
+class Recorder:
+    """Usually there is one rank, the task's own. Where the task is itself a launcher, its workers have theirs."""
+
+    def __init__(self, collector: Collector, task: Description, placement: Placement) -> None:
+        self._collector = collector
+        self._task, self._placement = task, placement
+        self._texts: list[bytes] = []
+        self._own: Rank | None = Rank(placement, task, self._texts)
+        self._workers: dict[Placement, Rank] = {}  # those that a new process may still join
+        self._processes: dict[int, _Process] = {}
+        self._sampler: ClockSampler | None = None
+        self._now_ns = task.start_ns
+        self.ranks = [self._own]
+
+    def harvest(self) -> None:
+        self._now_ns, texts, batches = self._collector.harvest()
+        self._texts += texts
+        for batch in batches:
+            if batch.process not in self._processes:
+                self._processes[batch.process] = self._admit(batch)
+            process = self._processes[batch.process]
+            tables = batch.take_rows()
+            if "notes" in tables:
+                self._read_notes(process, batch, tables["notes"])
+            process.rank.add(batch, tables)
+            if batch.end_ns is not None:
+                del self._processes[batch.process]
+                if process.rank.info.mpi_size and not process.rank.is_running:
+                    self._workers.pop(process.placement, None)  # a later mpirun may reuse its key
+        self._start_sampler()
+
+    def flush(self) -> None:
+        self._store_clock_samples()
+        for rank in self.ranks:
+            rank.flush(self._now_ns, self._cpu_ns())
+
+    def close(self, end_ns: int, end_state: str, exit_code: int) -> None:
+        self.harvest()
+        if self._sampler:
+            self.flush()  # the last exchange takes a moment, in which the launcher may lose patience
+            self._sampler.stop()
+            self._store_clock_samples()
+        for rank in self.ranks:
+            if rank is self._own:
+                rank.close(self._now_ns if rank.is_running else end_ns, end_state, exit_code, self._cpu_ns())
+            else:
+                # A worker's status goes to its own launcher. Only that launcher's success says what it was.
+                state, code = ("exited", 0) if exit_code == 0 else ("lost", None)
+                rank.close(self._now_ns if rank.is_running else rank.end_ns, state, code, self._cpu_ns())
+
+    def _admit(self, batch: Batch) -> _Process:
+        description = parse_description(batch.description, self._now_ns)
+        placement = launchers.place_process(description.environment, self._task.environment, self._placement)
+        if placement == self._placement:
+            rank = self._own = self._own or self._add_rank(placement, self._task)
+        else:
+            if self._own and not self._own.has_processes:  # the task is only a launcher
+                self.ranks.remove(self._own)
+                self._own.discard()
+                self._own = None
+            rank = self._workers[placement] = self._workers.get(placement) or self._add_rank(placement, description)
+        if not rank.has_processes:  # a wrapper script may have set the binding
+            rank.info.cpus = description.cpus
+            rank.info.environment.update(description.environment)
+        return _Process(description, placement, rank)
+
+    def _add_rank(self, placement: Placement, description: Description) -> Rank:
+        self.ranks.append(Rank(placement, description, self._texts))
+        return self.ranks[-1]
+
+    def _read_notes(self, process: _Process, batch: Batch, notes: Columns) -> None:
+        for numbers in zip(notes["key"], notes["value"], strict=True):
+            key, value = (self._texts[number].decode(errors="backslashreplace") for number in numbers)
+            words = value.split()
+            if key == "mpi.world" and len(words) == 2 and all(word.isdecimal() for word in words):
+                self._join_world(process, batch, int(words[0]), int(words[1]))
+            elif key == "warning":
+                process.rank.warn(value)
+            elif key.startswith("library."):
+                process.rank.info.libraries[key.removeprefix("library.")] = value
+
+    def _join_world(self, process: _Process, batch: Batch, rank: int, size: int) -> None:
+        placement = launchers.overrule(process.placement, process.description.environment, rank, size)
+        before = process.rank
+        if placement != before.placement and before.info.mpi_size:  # another process has settled that file's rank
+            before.forget(batch)
+            process.rank = self._add_rank(placement, process.description)
+            process.rank.info.libraries.update(before.info.libraries)
+        elif placement != before.placement:
+            before.move_to(placement)
+        process.rank.info.mpi_size = size
+        if size == 1 < placement.size:
+            process.rank.warn(
+                "Each task had an MPI_COMM_WORLD of its own, so the ranks did not communicate: "
+                "does the launcher suit this MPI library (srun --mpi=pmix or --mpi=pmi2)?"
+            )
+
+    def _start_sampler(self) -> None:
+        spread = [rank.placement for rank in self.ranks if rank.placement.may_span_nodes]
+        if spread and not self._sampler and options.CLOCK.value() == "samples":
+            interface = options.CLOCK_INTERFACE.value() or None
+            self._sampler = ClockSampler(paths.launch_directory(spread[0]), spread[0].run, interface)
+            self._sampler.start()
+
+    def _store_clock_samples(self) -> None:
+        if self._sampler:
+            self.ranks[-1].add_clock_samples(self._sampler.take())
+            for sentence in self._sampler.take_warnings():
+                self.ranks[-1].warn(sentence)
+
+    def _cpu_ns(self) -> int:
+        return time.process_time_ns() // len(self.ranks)

@@ -1,0 +1,161 @@
+#include "collector/collector.hpp"
+
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <system_error>
+
+namespace hpcprof {
+namespace {
+
+constexpr size_t kHarvestBytes = size_t{2} << 20;
+// Past this the rings are left to fill, and the application's probes wait or drop.
+constexpr size_t kMaxBacklogBytes = size_t{32} << 20;
+constexpr long kPidfdOpen = 434;  // the same on all architectures, and not in older headers
+
+Descriptor make_event() {
+  Descriptor event(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (event.get() < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
+  return event;
+}
+
+void raise_event(const Descriptor& event) { eventfd_write(event.get(), 1); }
+
+void clear_event(const Descriptor& event) {
+  eventfd_t count;
+  eventfd_read(event.get(), &count);
+}
+
+}  // namespace
+
+Collector::Collector(int listener, ClockAnchor first)
+    : intake_(listener), timebase_(first), ready_(make_event()), wake_(make_event()), thread_([this] { serve(); }) {}
+
+Collector::~Collector() {
+  {
+    std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  raise_event(wake_);
+  thread_.join();
+}
+
+// Sleeps until a ring arrives, one is half full, or a process ends.
+void Collector::serve() {
+  for (std::vector<pollfd> watched;; poll(watched.data(), watched.size(), -1)) {
+    std::lock_guard lock(mutex_);
+    if (stopping_) return;
+    clear_event(wake_);
+    const bool any_ended = look_around();
+    if (backlog_bytes() < kMaxBacklogBytes) drain();
+    if (any_ended || backlog_bytes() >= kHarvestBytes) raise_event(ready_);
+    watched = {{wake_.get(), POLLIN, 0}};
+    intake_.add_to(watched);
+    for (const Process& process : processes_) {
+      if (!process.end_ns) watched.push_back({process.exit_notice.get(), POLLIN, 0});
+    }
+  }
+}
+
+bool Collector::Process::has_exited() const {
+  if (exit_notice.get() < 0) return pid > 0 && kill(pid, 0) != 0 && errno == ESRCH;
+  pollfd notice{exit_notice.get(), POLLIN, 0};
+  return poll(&notice, 1, 0) > 0;
+}
+
+// Ends are noted before new rings are taken in, so that no ring of a process that has ended can still be on its way.
+bool Collector::look_around() {
+  bool any_ended = false;
+  for (Process& process : processes_) {
+    if (!process.end_ns && process.has_exited()) {
+      process.end_ns = node_ns();
+      any_ended = true;
+    }
+  }
+  for (Offer& offer : intake_.receive()) admit(std::move(offer));
+  return any_ended;
+}
+
+void Collector::admit(Offer offer) {
+  Process* owner = nullptr;
+  for (Process& process : processes_) {
+    if (process.pid != offer.pid) continue;
+    if (!offer.mapping || process.image == offer.mapping->image) {
+      owner = &process;
+    } else if (!process.end_ns) {
+      process.end_ns = node_ns();  // it has called exec
+    }
+  }
+  if (!owner) {
+    owner = &processes_.emplace_back(texts_, timebase_);
+    owner->number = next_number_++;
+    owner->image = offer.mapping ? offer.mapping->image : 0;
+    owner->pid = offer.pid;
+    owner->exit_notice = Descriptor(static_cast<int>(syscall(kPidfdOpen, offer.pid, 0)));
+    owner->description = std::move(offer.description);
+    raise_event(ready_);
+  }
+  if (!offer.mapping) {
+    owner->damaged = true;
+    return;
+  }
+  owner->rings.emplace_back(offer.mapping.get(), offer.capacity);
+  owner->mappings.push_back(std::move(offer.mapping));
+}
+
+void Collector::drain() {
+  // The anchor is read after the heads, so that every time in the rings lies before it.
+  for (Process& process : processes_) {
+    for (Ring& ring : process.rings) ring.head = ring.reader.published();
+  }
+  timebase_.extend(read_anchor());
+  for (Process& process : processes_) {
+    for (Ring& ring : process.rings) process.damaged |= !process.decoder.drain(ring);
+    process.decoder.finish_pass();
+  }
+}
+
+size_t Collector::backlog_bytes() const {
+  size_t bytes = 0;
+  for (const Process& process : processes_) {
+    for (const auto& rows : process.decoder.rows) bytes += rows.size();
+  }
+  return bytes;
+}
+
+Harvest Collector::harvest() {
+  std::lock_guard lock(mutex_);
+  look_around();
+  clear_event(ready_);
+  drain();
+  Harvest harvest{node_ns(), texts_.take_new(), {}};
+  for (Process& process : processes_) harvest.batches.push_back(take_batch(process, harvest.time_ns));
+  processes_.remove_if([](const Process& process) { return process.end_ns.has_value(); });
+  raise_event(wake_);  // what it watches may have changed
+  return harvest;
+}
+
+Batch Collector::take_batch(Process& process, int64_t now_ns) {
+  Batch batch;
+  batch.process = process.number;
+  batch.pid = process.pid;
+  batch.description = process.description;
+  batch.rows = std::exchange(process.decoder.rows, {});
+  batch.dropped = process.decoder.dropped;
+  batch.damaged = process.damaged;
+  batch.end_ns = process.end_ns;
+  for (size_t table = 0; table < kTableCount; ++table) {
+    process.decoder.rows[table].reserve(std::min(batch.rows[table].size() * 3 / 2, 2 * kHarvestBytes));
+  }
+  process.decoder.add_open_ranges(process.end_ns.value_or(now_ns), batch.open);
+  for (const Ring& ring : process.rings) {
+    process.decoder.add_open_calls(ring, process.end_ns.value_or(now_ns), batch.open);
+    batch.dropped += ring.reader.dropped();
+    batch.stalled_ns += ring.reader.stalled_ns();
+  }
+  return batch;
+}
+
+}  // namespace hpcprof

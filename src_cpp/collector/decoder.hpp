@@ -1,0 +1,81 @@
+// Turns one process's records into finished rows: times on the node's clock, texts as numbers, ranges paired up.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <map>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "collector/timebase.hpp"
+#include "ring/reader.hpp"
+
+namespace hpcprof {
+
+// Numbers each distinct text, for all the processes of one recorder.
+class Texts {
+ public:
+  static constexpr uint32_t kEmpty = 0, kLost = 1, kTooMany = 2;
+
+  Texts();
+  uint32_t intern(std::string_view text);
+  // Those that were numbered since the last call, in order.
+  std::vector<std::string> take_new();
+
+ private:
+  std::deque<std::string> texts_;
+  std::unordered_map<std::string_view, uint32_t> numbers_;
+  size_t bytes_ = 0;
+  size_t taken_ = 0;
+};
+
+// Rows one after another, as the structures of records.hpp, for each table.
+using TableRows = std::array<std::vector<unsigned char>, kTableCount>;
+
+struct Ring {
+  Ring(RingHeader* header, uint64_t capacity) : reader(header, capacity) {
+    slots.fill(Texts::kLost), slots[kEmptySlot] = Texts::kEmpty;
+  }
+
+  RingReader reader;
+  std::array<uint32_t, kSlotCount> slots;
+  uint64_t head = 0;  // as far as the next drain goes
+};
+
+class Decoder {
+ public:
+  Decoder(Texts& texts, Timebase& timebase) : texts_(texts), timebase_(timebase) {}
+
+  // False if the ring was damaged, and some of it passed over.
+  bool drain(Ring& ring);
+
+  // After each pass over all of the process's rings.
+  void finish_pass();
+
+  // Adds the calls and ranges that are open to `into`, as unfinished rows that end at `now_ns`.
+  void add_open_calls(const Ring& ring, int64_t now_ns, TableRows& into);
+  void add_open_ranges(int64_t now_ns, TableRows& into) const;
+
+  TableRows rows;
+  uint64_t dropped = 0;
+
+ private:
+  using Key = std::pair<uint8_t, uint64_t>;
+  using Row = std::array<unsigned char, kMaxRowBytes>;
+
+  bool accept(Ring& ring, RecordHeader record, const uint64_t* body);
+  void resolve(const Ring& ring, RecordHeader record, unsigned char* row);
+  int64_t to_ns(int64_t time, uint32_t unit);
+  void begin(Key key, const Row& row);
+  bool end(Key key, int64_t end_ns);
+
+  Texts& texts_;
+  Timebase& timebase_;
+  std::map<Key, Row> open_ranges_;
+  // A range may end on a thread whose ring is read before that of its beginning, or one pass earlier.
+  std::vector<std::pair<Key, int64_t>> early_ends_, earlier_ends_;
+};
+
+}  // namespace hpcprof

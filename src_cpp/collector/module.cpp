@@ -1,0 +1,77 @@
+// hpcprof._collector: the Collector for Python, with rows as numpy columns. _collector.pyi describes it.
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "collector/collector.hpp"
+
+namespace py = pybind11;
+
+namespace hpcprof {
+namespace {
+
+template <size_t kSize>
+void gather(unsigned char* to, const unsigned char* from, size_t stride, size_t count) {
+  for (size_t row = 0; row < count; ++row) std::memcpy(to + row * kSize, from + row * stride, kSize);
+}
+
+py::dict to_columns(const TableLayout& table, const std::vector<unsigned char>& rows) {
+  constexpr size_t kBlockRows = 256;  // stay in the first-level cache while each column takes its part
+  const size_t count = rows.size() / table.size;
+  py::dict columns;
+  std::vector<unsigned char*> targets;
+  for (size_t index = 0; index < table.column_count; ++index) {
+    py::array column(py::dtype(table.columns[index].dtype), std::vector<size_t>{count});
+    targets.push_back(static_cast<unsigned char*>(column.mutable_data()));
+    columns[table.columns[index].name] = column;
+  }
+  for (size_t first = 0; first < count; first += kBlockRows) {
+    for (size_t index = 0; index < table.column_count; ++index) {
+      const ColumnLayout& column = table.columns[index];
+      const auto copy = column.size == 8 ? gather<8> : column.size == 4 ? gather<4> : gather<1>;
+      copy(targets[index] + first * column.size, rows.data() + first * table.size + column.offset, table.size,
+           std::min(kBlockRows, count - first));
+    }
+  }
+  return columns;
+}
+
+py::dict to_tables(const TableRows& rows) {
+  py::dict tables;
+  for (size_t table = 0; table < kTableCount; ++table) {
+    if (!rows[table].empty()) tables[kTables[table].name] = to_columns(kTables[table], rows[table]);
+  }
+  return tables;
+}
+
+py::tuple harvest(Collector& collector) {
+  Harvest result = [&] {
+    py::gil_scoped_release unlocked;
+    return collector.harvest();
+  }();
+  py::list texts, batches;
+  for (const std::string& text : result.texts) texts.append(py::bytes(text));
+  for (Batch& batch : result.batches) batches.append(py::cast(std::move(batch)));
+  return py::make_tuple(result.time_ns, texts, batches);
+}
+
+}  // namespace
+}  // namespace hpcprof
+
+PYBIND11_MODULE(_collector, module) {
+  using namespace hpcprof;
+  py::class_<Batch>(module, "Batch")
+      .def_readonly("process", &Batch::process)
+      .def_readonly("pid", &Batch::pid)
+      .def_readonly("dropped", &Batch::dropped)
+      .def_readonly("stalled_ns", &Batch::stalled_ns)
+      .def_readonly("damaged", &Batch::damaged)
+      .def_readonly("end_ns", &Batch::end_ns)
+      .def_property_readonly("description", [](const Batch& batch) { return py::bytes(batch.description); })
+      .def("take_rows", [](Batch& batch) { return to_tables(std::exchange(batch.rows, {})); })
+      .def("open_rows", [](const Batch& batch) { return to_tables(batch.open); });
+  py::class_<Collector>(module, "Collector")
+      .def(py::init([](int listener, int64_t ticks, int64_t ns) { return new Collector(listener, {ticks, ns}); }))
+      .def("fileno", &Collector::ready_descriptor)
+      .def("harvest", harvest);
+}

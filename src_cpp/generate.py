@@ -1,0 +1,116 @@
+"""Writes the C++ headers that are declared in Python. The build runs it as `generate.py FOLDER`."""
+
+import importlib.util
+import json
+import sys
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def load(relative_path: str) -> Any:
+    """By path: the package cannot be imported before it is built."""
+    spec = importlib.util.spec_from_file_location(Path(relative_path).stem, ROOT / relative_path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def camel(name: str) -> str:
+    return name.title().replace("_", "")
+
+
+def records() -> Iterator[str]:
+    schema = load("hpcprof/store/schema.py")
+    tables = [table for table in schema.TABLES.values() if table.from_probes]
+    yield "#include <cstddef>\n#include <cstdint>\nnamespace hpcprof {"
+    for enum in schema.ENUMS:
+        members = ", ".join(f"k{camel(member.name)} = {member.value}" for member in enum)
+        yield f"enum class {enum.__name__} : uint8_t {{ {members} }};"
+    for member in schema.Special:
+        yield f"constexpr int32_t k{camel(member.name)} = {member.value};"
+    yield "struct ColumnLayout { const char* name; const char* dtype; size_t offset, size; bool text, time; };"
+    yield "struct TableLayout { const char* name; size_t size; bool has_intervals;"
+    yield "  const ColumnLayout* columns; size_t column_count; };"
+    for number, table in enumerate(tables):
+        yield from _row(number, table)
+    yield "inline constexpr TableLayout kTables[] = {"
+    for table in tables:
+        row = f"{camel(table.name)}Row"
+        yield f'  {{"{table.name}", sizeof({row}), {row}::kHasIntervals, k{row}, {len(_ring_columns(table))}}},'
+    yield f"}};\nconstexpr size_t kTableCount = {len(tables)};"
+    yield f"constexpr uint32_t kLayoutChecksum = {zlib.crc32(repr(tables).encode())};\n}}"
+
+
+def _ring_columns(table: Any) -> list[Any]:
+    """Widest first, so that there is no padding. The collector knows the process, so `pid` does not travel."""
+    return sorted((column for column in table.columns if column.name != "pid"), key=lambda c: -int(c.dtype[1]))
+
+
+def _row(number: int, table: Any) -> Iterator[str]:
+    row = f"{camel(table.name)}Row"
+    yield f"struct alignas(8) {row} {{\n  static constexpr uint8_t kTable = {number};"
+    yield f"  static constexpr bool kHasIntervals = {json.dumps(table.has_intervals)};"
+    for column in _ring_columns(table):
+        integer = f"{'u' * (column.dtype[0] == 'u')}int{8 * int(column.dtype[1])}_t"
+        yield f"  {column.labels.__name__ if column.labels else integer} {column.name}{{{int(column.default)}}};"
+    yield f"}};\ninline constexpr ColumnLayout k{row}[] = {{"
+    for column in _ring_columns(table):
+        place = f"offsetof({row}, {column.name}), {column.dtype[1]}"
+        yield f'  {{"{column.name}", "{column.dtype}", {place}, {json.dumps(column.text)}, {json.dumps(column.time)}}},'
+    yield "};"
+
+
+def options() -> Iterator[str]:
+    module = load("hpcprof/record/options.py")
+    yield "namespace hpcprof {"
+    yield "struct OptionSpec { const char *flag, *short_flag, *variable, *pattern, *expected; };"
+    yield "inline constexpr OptionSpec kOptions[] = {"
+    for option in module.OPTIONS:
+        fields = (option.flag, option.short_flag, option.variable, option.pattern, option.expected)
+        yield f"  {{{', '.join(map(json.dumps, fields))}}},"
+    yield "};"
+    for option in module.OPTIONS:
+        yield f'constexpr const char* k{camel(option.name)}Variable = "{option.variable}";'
+        yield f'constexpr const char* k{camel(option.name)}Default = "{option.default}";'
+    yield f"inline constexpr const char* kCommands[] = {{{', '.join(map(json.dumps, module.COMMANDS))}}};\n}}"
+
+
+def variables() -> Iterator[str]:
+    names = ", ".join(map(json.dumps, load("hpcprof/record/variables.py").REPORTED))
+    yield f"namespace hpcprof {{ inline constexpr const char* kReportedVariables[] = {{{names}}}; }}"
+
+
+def mpi_functions() -> Iterator[str]:
+    module = load("src_cpp/probes/mpi/functions.py")
+    yield "#include <cstdint>\nnamespace hpcprof::mpi {"
+    yield f"enum class Arg : uint8_t {{ {', '.join(f'k{camel(name)}' for name in module.ARGUMENTS)} }};"
+    yield f"constexpr int kArgKinds = {len(module.ARGUMENTS)};"
+    yield f"constexpr int kMaxArguments = {max(len(function.arguments) for function in module.FUNCTIONS)};\n}}"
+    yield "#define HPCPROF_MPI_FUNCTIONS(X) \\"
+    for function in module.FUNCTIONS:
+        at = [function.arguments.index(name) if name in function.arguments else -1 for name in module.ARGUMENTS]
+        kinds = f"k{camel(function.role)}, k{camel(function.mode)}, k{camel(function.payload)}"
+        large = json.dumps(function.name.endswith("_c"))
+        places = ", ".join(map(str, at))
+        yield f"  X({function.name}, {function.handler}, {kinds}, {large}, {len(function.arguments)}, {places}) \\"
+    yield "\n#define HPCPROF_MPI_FORTRAN_ENTRIES(X) \\"
+    for symbol in module.FORTRAN_ENTRIES:
+        yield f"  X({symbol}) \\"
+    yield ""
+
+
+def main() -> None:
+    folder = Path(sys.argv[1])
+    folder.mkdir(parents=True, exist_ok=True)
+    for header in (records, options, variables, mpi_functions):
+        lines = ["// Generated by src_cpp/generate.py.", "#pragma once", *header(), ""]
+        (folder / f"{header.__name__}.hpp").write_text("\n".join(lines))
+
+
+if __name__ == "__main__":
+    main()

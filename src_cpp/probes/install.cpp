@@ -1,0 +1,26 @@
+// The preloaded library's start: the list of probes that work through the hook layer.
+#include "probes/mpi/probe.hpp"
+#include "runtime/hooks.hpp"
+#include "runtime/loader_hooks.hpp"
+#include "runtime/process.hpp"
+
+namespace hpcprof {
+namespace {
+
+constexpr void (*kProbes[])() = {
+    mpi::install,
+};
+
+// The tables of hooks are globals of other files. This runs after their initialisers because CMakeLists.txt links this
+// file last.
+__attribute__((constructor)) void install(int argc, char** argv) {
+  KeepErrno keep;
+  configure(argc, argv);
+  if (!settings.recording) return;
+  install_loader_hooks();
+  for (auto install_probe : kProbes) install_probe();
+  apply_hooks();
+}
+
+}  // namespace
+}  // namespace hpcprof

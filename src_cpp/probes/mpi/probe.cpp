@@ -1,0 +1,145 @@
+// The wrappers, and the life of the library: found, initialised, finalised.
+#include "probes/mpi/probe.hpp"
+
+#include <cstdio>
+#include <iterator>
+#include <utility>
+
+#include "probes/mpi/invocation.hpp"
+#include "runtime/hooks.hpp"
+
+namespace hpcprof::mpi {
+namespace {
+
+// In kLoaded calls get their names and times only: MPI_COMM_WORLD does not exist before MPI_Init or after
+// MPI_Finalize, nor in a program that uses sessions alone.
+enum class Stage { kUnseen, kUnsupported, kLoaded, kRunning };
+
+// Every recorder flushes once a second, and a launcher kills them all when a rank aborts.
+constexpr int64_t kAbortDelayNs = kSecond + kSecond / 4;
+
+std::atomic<Stage> stage{Stage::kUnseen};
+Mutex stage_mutex;
+HPCPROF_THREAD_LOCAL const void* inside_mpi;
+
+#define X(name, ...) k_##name,
+enum Index { HPCPROF_MPI_FUNCTIONS(X) kFunctionCount };
+#undef X
+
+#define X(name, handler, role, mode, payload, large, count, ...) \
+  {{#name}, handlers::handler, Role::role, Mode::mode, Payload::payload, large, count, {__VA_ARGS__}},
+Function functions[] = {HPCPROF_MPI_FUNCTIONS(X)};
+#undef X
+
+extern Hook hooks[2 * kFunctionCount];
+
+void load_library(Thread& thread, const void* function) {
+  Lock lock(stage_mutex);
+  if (stage != Stage::kUnseen) return;
+  KeepErrno keep;
+  const bool known = library.load(function);
+  char text[400];
+  if (known) {
+    std::snprintf(text, sizeof text, "%s (%s ABI)", library.version, library.name);
+    thread.note("library.mpi", text);
+  } else {
+    std::snprintf(text, sizeof text,
+                  "MPI calls are not recorded: the library (%s) has an ABI that hpcprof does not know",
+                  *library.version ? library.version : "one without a profiling interface");
+    thread.note("warning", text);
+    warn("%s", text);
+  }
+  stage = known ? Stage::kLoaded : Stage::kUnsupported;
+}
+
+// Also serves where we did not see MPI_Init, as when a library's constructor calls it.
+void start_if_initialized(Thread& thread) {
+  int initialized = 0, finalized = 0, threads = 0, rank = 0, size = 0;
+  Lock lock(stage_mutex);
+  library.initialized(&initialized);
+  library.finalized(&finalized);
+  if (stage != Stage::kLoaded || !initialized || finalized) return;
+  library.query_thread(&threads);
+  StateLock::needed = threads == library.thread_multiple;
+  library.comm_rank(library.world, &rank);
+  library.comm_size(library.world, &size);
+  char text[32];
+  std::snprintf(text, sizeof text, "%d %d", rank, size);
+  thread.note("mpi.world", text);
+  add_world_and_self(thread);
+  stage = Stage::kRunning;
+}
+
+__attribute__((noinline)) int intercept(Word* arguments, const void* site, int hook) {
+  Function& function = functions[hook / 2];
+  void* next = hooks[hook].next.load(std::memory_order_relaxed);
+  const Outermost outermost(inside_mpi);
+  Thread* thread = outermost ? Thread::current() : nullptr;
+  if (thread && __builtin_expect(stage.load(std::memory_order_acquire) != Stage::kRunning, false)) {
+    load_library(*thread, next);
+    if (stage == Stage::kLoaded) start_if_initialized(*thread);
+    if (stage == Stage::kUnsupported) thread = nullptr;
+  }
+  if (!thread) {
+    if (!outermost && hook / 2 == k_MPI_Abort) sleep_ns(kAbortDelayNs);  // from an error or signal handler
+    return call_with_words(next, arguments, function.argument_count);
+  }
+  Invocation call(*thread, function, next, arguments, fortran_site ? fortran_site : site);
+  const bool running = stage.load(std::memory_order_relaxed) == Stage::kRunning;
+  (running || function.handler == handlers::initialize ? function.handler : handlers::plain)(call);
+  return call.result;
+}
+
+template <size_t>
+using WordAt = Word;
+
+template <int kHook, size_t... kPositions>
+int wrapper(WordAt<kPositions>... words) {
+  Word arguments[kMaxArguments] = {words...};
+  return intercept(arguments, __builtin_return_address(0), kHook);
+}
+
+template <int kHook, size_t... kPositions>
+constexpr auto wrapper_for(std::index_sequence<kPositions...>) {
+  return &wrapper<kHook, kPositions...>;
+}
+
+// Fortran bindings call the PMPI_ names, and so does another tool between us and the library: hence `Outermost`.
+#define WRAPPER(hook, count) reinterpret_cast<void*>(wrapper_for<hook>(std::make_index_sequence<count>()))
+#define X(name, handler, role, mode, payload, large, count, ...) \
+  {#name, WRAPPER(2 * k_##name, count)}, {"P" #name, WRAPPER(2 * k_##name + 1, count)},
+Hook hooks[] = {HPCPROF_MPI_FUNCTIONS(X)};
+#undef X
+
+}  // namespace
+
+void handlers::plain(Invocation& call) { call.proceed(); }
+
+void handlers::initialize(Invocation& call) {
+  if (call.proceed()) start_if_initialized(call.thread);
+}
+
+void handlers::finalize(Invocation& call) {
+  {
+    StateLock lock;
+    Communicator& world = find_communicator(Owner::kComm, library.world);
+    call.row.comm = world.id;
+    call.row.seq = world.next_collective();
+    call.row.role = call.function.role;
+  }
+  if (call.proceed()) stage = Stage::kLoaded;
+}
+
+void handlers::abort(Invocation& call) {
+  call.begin();
+  sleep_ns(kAbortDelayNs);
+  call.result = call.call_library();
+  call.end();
+}
+
+void install() {
+  add_hooks(hooks, std::size(hooks));
+  install_fortran_entries();
+}
+
+}  // namespace hpcprof::mpi

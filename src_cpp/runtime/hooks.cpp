@@ -1,0 +1,201 @@
+#include "runtime/hooks.hpp"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "runtime/containers.hpp"
+#include "runtime/elf_object.hpp"
+#include "runtime/modules.hpp"
+#include "runtime/thread.hpp"
+
+// There is no lock of ours here. Libraries call dlopen and dlsym from their constructors, with the loader's lock held,
+// so one of ours around our own use of the loader could deadlock. What changes is touched only inside
+// dl_iterate_phdr, which excludes other callers and keeps objects mapped, and in which nothing may call the loader.
+
+namespace hpcprof {
+namespace {
+
+struct Generation {
+  unsigned long long loads = 0, unloads = 0;
+  bool operator==(const Generation& other) const { return loads == other.loads && unloads == other.unloads; }
+};
+
+struct Import {
+  void** slot;
+  Hook* hook;
+  void* target;
+  bool bound;
+  bool read_only;
+};
+
+struct Scan {
+  Generation generation;
+  Array<Import> imports;
+  Array<uintptr_t> objects;
+};
+
+HashMap<Hook*> hooks_by_name;
+bool first_letters[256];  // most symbols are turned away without hashing them
+Generation applied;
+HashMap<bool> rewritten;  // objects, by their lowest address
+uintptr_t executable_low, executable_high;
+HPCPROF_THREAD_LOCAL bool applying;
+
+template <class Visit>
+void for_each_object(Visit visit) {
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* argument) { return (*static_cast<Visit*>(argument))(*info) ? 0 : 1; },
+      &visit);
+}
+
+// Runs `action` with the list of objects locked.
+template <class Action>
+void with_objects_locked(Action action) {
+  for_each_object([&](const dl_phdr_info& info) {
+    action(Generation{info.dlpi_adds, info.dlpi_subs});
+    return false;
+  });
+}
+
+// An executable that is not position-independent and takes a function's address lends that function the address of
+// its own PLT entry. That entry leads to the slot that we rewrite, so as `next` it would loop.
+bool is_plt_alias(void* address) {
+  if (reinterpret_cast<uintptr_t>(address) - executable_low >= executable_high - executable_low) return false;
+  Dl_info info;
+  void* symbol = nullptr;
+  return !dladdr1(address, &info, &symbol, RTLD_DL_SYMENT) || !symbol ||
+         static_cast<const Elf64_Sym*>(symbol)->st_shndx == SHN_UNDEF;
+}
+
+// A library that was unloaded may come back at another address.
+void forget_unloaded_targets() {
+  hooks_by_name.for_each([](uint64_t, Hook* hook) {
+    void* target = hook->next.load();
+    bool loaded = false;
+    if (target) for_each_object([&](const dl_phdr_info& info) { return !(loaded = ElfObject(info).contains(target)); });
+    if (target && !loaded) hook->next.compare_exchange_strong(target, nullptr);
+  });
+}
+
+// False if the list of objects changed, since a new one may be only half relocated.
+bool collect_imports(Scan& scan) {
+  const uintptr_t page_size = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  bool steady = true;
+  for_each_object([&](const dl_phdr_info& info) {
+    if (!(steady = scan.generation == Generation{info.dlpi_adds, info.dlpi_subs})) return false;
+    const ElfObject object(info);
+    // After an unload, another object may sit at an address that we know.
+    const bool known = scan.generation.unloads == applied.unloads && rewritten.find(object.low());
+    if (known || object.contains(&applied) || !scan.objects.push(object.low())) return true;
+    object.for_each_import([&](const char* name, void** slot) {
+      Hook* hook = find_hook(name);
+      void* value = hook ? __atomic_load_n(slot, __ATOMIC_RELAXED) : nullptr;
+      if (!value || value == hook->wrapper) return;
+      // Until its first use, a lazily bound slot points back into its own object.
+      (void)scan.imports.push({slot, hook, value, !object.contains(value), object.is_protected(slot, page_size)});
+    });
+    return true;
+  });
+  return steady;
+}
+
+void rewrite(const Import& import) {
+  const size_t page_size = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  void* page = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(import.slot) & ~(page_size - 1));
+  if (import.read_only && mprotect(page, page_size, PROT_READ | PROT_WRITE) != 0) return;
+  __atomic_store_n(import.slot, import.hook->wrapper, __ATOMIC_RELEASE);
+  if (import.read_only) mprotect(page, page_size, PROT_READ);
+}
+
+bool rewrite_new_objects(Scan& scan) {
+  // dladdr waits for the loader's lock: after it, every object counted in scan.generation is fully relocated.
+  Dl_info self;
+  dladdr(&applied, &self);
+  if (!collect_imports(scan)) return false;
+  for (Import& import : scan.imports) {
+    if (!import.bound) import.target = find_symbol(import.slot, import.hook->name);
+    if (!bind_hook(*import.hook, import.target)) import.slot = nullptr;
+  }
+  bool steady = false;
+  with_objects_locked([&](Generation generation) {
+    if (!(steady = generation == scan.generation)) return;
+    for (const Import& import : scan.imports) {
+      if (import.slot) rewrite(import);
+    }
+    if (generation.unloads != applied.unloads) rewritten.release();
+    for (uintptr_t object : scan.objects) rewritten.insert(object);
+    applied = generation;
+  });
+  return steady;
+}
+
+void* open_object(const void* inside) {
+  Dl_info info;
+  link_map* object = nullptr;
+  if (!dladdr1(inside, &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) || !*object->l_name) return nullptr;
+  return dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD);
+}
+
+}  // namespace
+
+void add_hooks(Hook* hooks, size_t count) {
+  for_each_object([](const dl_phdr_info& info) {  // the executable comes first
+    executable_low = ElfObject(info).low();
+    executable_high = ElfObject(info).high();
+    return false;
+  });
+  for (Hook* hook = hooks; hook != hooks + count; ++hook) {
+    if (Hook** entry = hooks_by_name.insert(hash_text(hook->name))) *entry = hook;
+    first_letters[static_cast<unsigned char>(hook->name[0])] = true;
+  }
+}
+
+Hook* find_hook(const char* name) {
+  if (!first_letters[static_cast<unsigned char>(name[0])]) return nullptr;
+  Hook** hook = hooks_by_name.find(hash_text(name));
+  return hook && std::strcmp((*hook)->name, name) == 0 ? *hook : nullptr;
+}
+
+bool bind_hook(Hook& hook, void* target) {
+  if (!target || target == hook.wrapper || is_plt_alias(target)) return false;
+  void* next = nullptr;
+  return hook.next.compare_exchange_strong(next, target) || next == target;
+}
+
+void apply_hooks() {
+  if (applying) return;
+  applying = true;
+  KeepErrno keep;
+  for (bool done = false; !done;) {
+    Scan scan;
+    bool unloaded = false;
+    with_objects_locked([&](Generation generation) {
+      scan.generation = generation;
+      done = generation == applied;
+      unloaded = generation.unloads != applied.unloads;
+    });
+    if (done) break;
+    if (unloaded) forget_unloaded_targets();
+    done = rewrite_new_objects(scan);
+    scan.imports.release();
+    scan.objects.release();
+    if (Thread* thread = done && Thread::any() ? Thread::current() : nullptr) describe_new_modules(*thread);
+  }
+  applying = false;
+}
+
+void* find_symbol(const void* inside, const char* name) {
+  void* symbol = dlsym(RTLD_DEFAULT, name);
+  if (symbol && is_plt_alias(symbol)) symbol = dlsym(RTLD_NEXT, name);
+  if (void* object = symbol ? nullptr : open_object(inside)) {
+    symbol = dlsym(object, name);
+    dlclose(object);
+  }
+  dlerror();  // the application must not find our failures there
+  return symbol;
+}
+
+void pin_object(const void* inside) { open_object(inside); }
+
+}  // namespace hpcprof

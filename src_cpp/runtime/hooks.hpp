@@ -1,0 +1,43 @@
+// The hook layer: sends calls to named functions through a probe's wrappers, however their library was loaded.
+//
+// It rewrites the callers' import tables, and the results of dlsym, and exports nothing. So a program that tests a
+// weak symbol sees the truth, and another preloaded tool is simply the next function in the chain.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+
+namespace hpcprof {
+
+struct Hook {
+  const char* name;
+  void* wrapper;
+  // What callers would have reached without us; set before the wrapper can run. There is one: callers that are bound
+  // to a second definition of the same name are left alone.
+  std::atomic<void*> next{nullptr};
+
+  template <class Function>
+  Function* next_as() const {
+    return reinterpret_cast<Function*>(next.load(std::memory_order_relaxed));
+  }
+};
+
+// Only while the probes are being installed. The hooks must last as long as the process.
+void add_hooks(Hook* hooks, size_t count);
+
+// Rewrites the objects that were loaded since the last call. Cheap where there are none.
+void apply_hooks();
+
+Hook* find_hook(const char* name);
+
+// Whether `hook` leads to `target`, as it will if it led nowhere yet.
+bool bind_hook(Hook& hook, void* target);
+
+// What `name` means to the object that contains the address `inside`: the global scope first, since a program's own
+// copy of a variable is there, and then that object's dependencies. Never one of our wrappers. Null if there is none.
+void* find_symbol(const void* inside, const char* name);
+
+// Keeps the object that contains `inside` loaded, so that what find_symbol gave stays valid.
+void pin_object(const void* inside);
+
+}  // namespace hpcprof

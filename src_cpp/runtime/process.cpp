@@ -1,0 +1,203 @@
+#include "runtime/process.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cstdarg>
+#include <cstdio>
+#include <cstring>
+
+#include "generated/options.hpp"
+#include "generated/variables.hpp"
+#include "runtime/containers.hpp"
+
+namespace hpcprof {
+
+Settings settings;
+
+namespace {
+
+sockaddr_un recorder_address;
+socklen_t recorder_address_length;
+int64_t start_ns;
+int argument_count;
+char** arguments;
+
+// "key=value" entries, each ended by a zero byte. What does not fit is left out.
+class Description {
+ public:
+  ~Description() { bytes_.release(); }
+
+  void add(const char* key, const char* value) {
+    const size_t at = bytes_.size(), length = std::strlen(key) + std::strlen(value) + 2;
+    if (at + length <= kMaxDescriptionBytes && bytes_.resize(at + length)) {
+      std::snprintf(&bytes_[at], length, "%s=%s", key, value);
+    }
+  }
+
+  void add(const char* key, long long value) {
+    char text[24];
+    std::snprintf(text, sizeof text, "%lld", value);
+    add(key, text);
+  }
+
+  iovec bytes() const { return {bytes_.begin(), bytes_.size()}; }
+
+ private:
+  Array<char> bytes_;
+};
+
+void describe(Description& description) {
+  description.add("start_ns", start_ns);
+  for (const char* name : kReportedVariables) {
+    if (const char* value = std::getenv(name)) description.add(name, value);
+  }
+  cpu_set_t cpus;
+  if (sched_getaffinity(getpid(), sizeof cpus, &cpus) == 0) {
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (CPU_ISSET(cpu, &cpus)) description.add("cpu", cpu);
+    }
+  }
+  for (int index = 0; index < argument_count && arguments[index]; ++index)
+    description.add("argument", arguments[index]);
+}
+
+// Never blocks: with a full backlog it fails with EAGAIN.
+int connect_to_recorder() {
+  const int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (connection < 0) return -1;
+  if (connect(connection, reinterpret_cast<sockaddr*>(&recorder_address), recorder_address_length) == 0) {
+    // Anyone may take an abstract name once the recorder has let go of it.
+    ucred peer;
+    socklen_t length = sizeof peer;
+    if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == geteuid()) {
+      return connection;
+    }
+    errno = EPERM;
+  }
+  KeepErrno keep;
+  close(connection);
+  return -1;
+}
+
+bool send_ring(int memory) {
+  const int connection = connect_to_recorder();
+  if (connection < 0) return false;
+  Description description;
+  describe(description);
+  iovec payload = description.bytes();
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof memory)] = {};
+  msghdr message{};
+  message.msg_iov = &payload;
+  message.msg_iovlen = 1;
+  message.msg_control = control;
+  message.msg_controllen = sizeof control;
+  cmsghdr* rights = CMSG_FIRSTHDR(&message);
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  rights->cmsg_len = CMSG_LEN(sizeof memory);
+  std::memcpy(CMSG_DATA(rights), &memory, sizeof memory);
+  const bool sent = sendmsg(connection, &message, MSG_NOSIGNAL) >= 0;
+  KeepErrno keep;
+  close(connection);
+  return sent;
+}
+
+// Going past `ulimit -f` would kill the application with SIGXFSZ, even in a memfd.
+bool may_grow_to(size_t bytes) {
+  rlimit limit;
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= bytes) return true;
+  errno = EFBIG;
+  return false;
+}
+
+uint64_t image_id() {
+  // The kernel draws these bytes at each exec. They also seed the stack protector, so only a digest leaves.
+  uint64_t random[2] = {};
+  if (const auto address = getauxval(AT_RANDOM)) std::memcpy(random, reinterpret_cast<void*>(address), sizeof random);
+  return mix(random[0], random[1]) >> 16;
+}
+
+RingHeader* map_and_send(int memory) {
+  const size_t bytes = sizeof(RingHeader) + settings.ring_bytes;
+  // Sealed, so that the collector cannot meet a bus error in it.
+  if (!may_grow_to(bytes) || ftruncate(memory, static_cast<off_t>(bytes)) != 0 ||
+      fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
+    return nullptr;
+  }
+  void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  auto* header = static_cast<RingHeader*>(mapping);
+  header->magic = kRingMagic;
+  header->image = image_id();
+  if (send_ring(memory)) return header;
+  KeepErrno keep;
+  munmap(mapping, bytes);
+  return nullptr;
+}
+
+size_t ring_bytes_from(const char* text) {
+  char* unit;
+  const size_t number = std::strtoul(text, &unit, 10);
+  const size_t wanted = number << (*unit == 'M' || *unit == 'm' ? 20 : 10);
+  size_t bytes = kMinRingBytes;
+  while (bytes < wanted && bytes < kMaxRingBytes) bytes *= 2;
+  return bytes;
+}
+
+}  // namespace
+
+void configure(int argc, char** argv) {
+  const char* name = std::getenv(kSocketVariable);
+  if (!name || !*name || std::strlen(name) >= sizeof recorder_address.sun_path) return;
+  recorder_address.sun_family = AF_UNIX;
+  std::memcpy(recorder_address.sun_path + 1, name, std::strlen(name));
+  recorder_address_length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + std::strlen(name));
+  const char* timer = std::getenv(kTimerVariable);
+  const char* ring_size = std::getenv(kRingSizeVariable);
+  settings.unit = timer && std::strcmp(timer, "counter") == 0 ? TimeUnit::kCounter : TimeUnit::kNodeNs;
+  settings.ring_bytes = ring_bytes_from(ring_size && *ring_size ? ring_size : kRingSizeDefault);
+  settings.recording = true;
+  start_ns = node_ns();
+  argument_count = argc;
+  arguments = argv;
+}
+
+RingHeader* create_ring() {
+  KeepErrno keep;
+  const int memory = memfd_create("hpcprof-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  RingHeader* header = memory < 0 ? nullptr : map_and_send(memory);
+  static std::atomic<bool> warned;
+  if (!header && !warned.exchange(true)) {
+    warn("process %d is not being recorded: %s", getpid(),
+         errno == ECONNREFUSED ? "the recorder has ended, or is in another network namespace" : std::strerror(errno));
+  }
+  if (memory >= 0) close(memory);
+  return header;
+}
+
+bool wake_collector() {
+  KeepErrno keep;
+  const int connection = connect_to_recorder();
+  if (connection < 0) return errno != ECONNREFUSED && errno != EPERM;
+  close(connection);
+  return true;
+}
+
+void warn(const char* format, ...) {
+  KeepErrno keep;
+  char text[400];
+  va_list values;
+  va_start(values, format);
+  std::vsnprintf(text, sizeof text, format, values);
+  va_end(values);
+  dprintf(STDERR_FILENO, "hpcprof: %s\n", text);
+}
+
+}  // namespace hpcprof

@@ -1,0 +1,120 @@
+// What probes call to record: a thread's ring, its names, and the scope of one intercepted call.
+#pragma once
+
+#include "ring/writer.hpp"
+#include "runtime/process.hpp"
+
+// Thread-local state that is read on every event. The default model would call into the dynamic loader for it.
+#define HPCPROF_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+namespace hpcprof {
+
+// Text that lasts as long as the process, such as a function's name. It crosses each ring once.
+struct Name {
+  const char* text;
+  std::atomic<uint32_t> slot{kEmptySlot};
+};
+
+// All zeros is a thread that has no ring yet, which is how the child of a fork finds it.
+class Thread {
+ public:
+  // Null if this process is not being recorded. Otherwise it can always be written to, if only to count the loss.
+  static Thread* current() {
+    Thread* thread = current_;
+    return __builtin_expect(thread && thread->ring_.attached(), true) ? thread : attach();
+  }
+
+  // Whether any thread has recorded, since the last fork.
+  static bool any();
+
+  int32_t id() const { return id_; }
+
+  // The value for a text column.
+  uint32_t name(Name& name) {
+    const uint32_t slot = name.slot.load(std::memory_order_relaxed);
+    return __builtin_expect(defined_[slot], true) ? slot : define(name);
+  }
+
+  // The same for text of any lifetime. It holds until `scratch`, below kScratchSlots, is next used on this thread:
+  // so write the row at once, and do not use it for a Call.
+  uint32_t text(uint32_t scratch, std::string_view text, Priority priority = Priority::kEvent) {
+    if (text.empty()) return kEmptySlot;
+    return ring_.text(kFirstScratchSlot + scratch, text, priority) ? kFirstScratchSlot + scratch : kLostSlot;
+  }
+
+  // Times come from now(), unless `unit` says that they are already on the node's clock.
+  template <class Row>
+  void write(const Row& row, TimeUnit unit = settings.unit) {
+    ring_.row(row, unit);
+  }
+
+  // Tells the recorder about this process. "library.<source>" is a version, and "warning" a sentence for the report.
+  void note(std::string_view key, std::string_view value);
+
+  RingWriter& ring() { return ring_; }
+
+ private:
+  static Thread* attach();
+  static void release(void* thread);
+  static void forget_after_fork();
+  uint32_t define(Name& name);
+
+  static inline HPCPROF_THREAD_LOCAL Thread* current_ = nullptr;
+
+  RingWriter ring_;
+  int32_t id_;
+  int64_t next_attempt_ns_;
+  Thread* next_idle_;
+  bool defined_[kSlotCount];
+};
+
+// One intercepted call. Fill in what is known, begin(), call the library, end(), fill in the rest.
+// From begin() to end() the recorder can see it, should it hang or crash.
+template <class Row>
+class Call {
+ public:
+  Call(Thread& thread, Name& name, const void* site) : thread(thread) {
+    row.name = thread.name(name);
+    row.tid = thread.id();
+    row.site = reinterpret_cast<uintptr_t>(site);
+  }
+  ~Call() { thread.write(row); }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  void begin() {
+    row.start = now();
+    outer_ = thread.ring().enter(row, settings.unit);
+  }
+
+  void end() {
+    row.end = now();
+    thread.ring().leave(outer_);
+  }
+
+  Thread& thread;
+  Row row;
+
+ private:
+  uint32_t outer_ = 0;
+};
+
+// Tells the application's calls to a library from those that the library, or another tool, makes in serving them.
+// `marker` is a thread-local of the probe. It holds a stack address rather than a flag, so that a call left by an
+// exception or longjmp does not silence the probe for good.
+class Outermost {
+ public:
+  explicit Outermost(const void*& marker) : marker_(marker), outermost_(!marker || this >= marker) {
+    if (outermost_) marker_ = this;
+  }
+  ~Outermost() {
+    if (outermost_) marker_ = nullptr;
+  }
+  explicit operator bool() const { return outermost_; }
+
+ private:
+  const void*& marker_;
+  bool outermost_;
+};
+
+}  // namespace hpcprof

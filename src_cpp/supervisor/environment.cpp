@@ -1,0 +1,43 @@
+#include "supervisor/environment.hpp"
+
+#include "generated/options.hpp"
+#include "ring/format.hpp"
+#include "supervisor/util.hpp"
+
+namespace hpcprof {
+namespace {
+
+void append(const char* name, const char* entry) {
+  const char* list = variable(name);
+  if (!list || !std::strstr(list, entry)) setenv(name, list ? format("%s:%s", list, entry) : entry, 1);
+}
+
+// The kernel has tested the counter, and falls back to another source where it is unsteady or differs between cores.
+bool kernel_uses_counter() {
+  char source[32] = "";
+  if (FILE* file = std::fopen("/sys/devices/system/clocksource/clocksource0/current_clocksource", "re")) {
+    if (!std::fgets(source, sizeof source, file)) *source = '\0';
+    std::fclose(file);
+  }
+  return equal(source, "tsc\n") || equal(source, "arch_sys_counter\n");
+}
+
+void preload(const char* library) {
+  if (!std::strchr(library, ' ')) return append("LD_PRELOAD", library);
+  // The loader splits LD_PRELOAD at spaces, but not its search path.
+  const char* name = std::strrchr(library, '/') + 1;
+  append("LD_LIBRARY_PATH", format("%.*s", static_cast<int>(name - 1 - library), library));
+  append("LD_PRELOAD", name);
+}
+
+}  // namespace
+
+void inject_probes(const char* library, const char* socket_name) {
+  preload(library);
+  setenv(kSocketVariable, socket_name, 1);
+  if (!variable(kTimerVariable) || equal(variable(kTimerVariable), "auto")) {
+    setenv(kTimerVariable, kernel_uses_counter() ? "counter" : "system", 1);
+  }
+}
+
+}  // namespace hpcprof

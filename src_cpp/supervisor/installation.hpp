@@ -1,0 +1,13 @@
+// Finds the rest of hpcprof from where this executable is, without starting Python.
+#pragma once
+
+namespace hpcprof {
+
+// A file that the build put in the package's `native` folder. Null, after a message, if it is not there.
+const char* native_file(const char* name);
+
+// Becomes Python, isolated from the job's PYTHON* variables, and calls `main(arguments)` in `module`.
+// Returns, after a message, only if that fails.
+void exec_python(const char* module, char** arguments);
+
+}  // namespace hpcprof
