@@ -1,0 +1,1 @@
+"""What `hpcprof.open` returns."""

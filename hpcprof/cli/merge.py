@@ -1,0 +1,61 @@
+"""`hpcprof merge DIR`"""
+
+import argparse
+import os
+import signal
+import sys
+from pathlib import Path
+
+HELP = "combine the rank files in DIR into merged.h5, report.json and report.html, and print the report"
+
+# The innermost launcher first: under mpirun inside a batch job, Slurm's number is not the task's.
+_TASK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "FLUX_TASK_RANK", "SLURM_PROCID")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", metavar="DIR", type=Path, help="the folder that holds the rank files")
+    parser.add_argument(
+        "-j", "--jobs", metavar="N", type=_positive, help="processes to use (default: one per core, at most 8)"
+    )
+    parser.add_argument(
+        "--partitions",
+        metavar="N",
+        type=_positive,
+        help="pieces to divide the matching into; more need less memory (default: one per million MPI events)",
+    )
+    parser.add_argument("--scratch", metavar="PATH", type=Path, help="where to put temporary files (default: TMPDIR)")
+
+
+def run(args: argparse.Namespace) -> int:
+    if not _is_first_task():
+        return 0
+    # A time limit should not leave gigabytes of temporary files on the node.
+    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        _merge(args)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _merge(args: argparse.Namespace) -> None:
+    from hpcprof.reduce.outputs import fingerprint, write_outputs
+    from hpcprof.reduce.pipeline import reduce_locally
+    from hpcprof.report.render import as_html, print_report
+
+    sources = fingerprint(args.directory)
+    report = reduce_locally(args.directory, args.jobs, args.partitions, args.scratch)
+    try:
+        write_outputs(args.directory, report, as_html(report), sources)
+    finally:
+        print_report(report)
+
+
+def _is_first_task() -> bool:
+    return next((os.environ[name] for name in _TASK_VARIABLES if os.environ.get(name)), "0") == "0"
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)

@@ -1,0 +1,25 @@
+"""`hpcprof report DIR`"""
+
+import argparse
+import sys
+from pathlib import Path
+
+HELP = "print the report of DIR again"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", metavar="DIR", type=Path, help="the folder that holds the rank files")
+    parser.add_argument("--flat", action="store_true", help="list every kernel, call and marker by name")
+
+
+def run(args: argparse.Namespace) -> int:
+    from hpcprof.reduce.outputs import current_report
+    from hpcprof.reduce.pipeline import reduce_locally
+    from hpcprof.report.render import print_report
+
+    report = current_report(args.directory)
+    if report is None:
+        print("hpcprof: no up-to-date merge here, so reading the rank files; `merge` saves the result", file=sys.stderr)
+        report = reduce_locally(args.directory)
+    print_report(report, args.flat)
+    return 0

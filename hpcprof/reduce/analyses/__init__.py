@@ -1,0 +1,28 @@
+"""The analyses, each of which adds its keys to the report. A new one is a file here and a line in the table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hpcprof.reduce.analyses import findings, gpu, hang, memory, ranks, stragglers, time_split, totals, trust, verdict
+from hpcprof.reduce.results import Report, Results
+from hpcprof.reduce.scan import ScanType
+
+
+@dataclass(frozen=True)
+class Analysis:
+    describe: Callable[[Results, Report], None]  # may read what the analyses above it wrote
+    scan: ScanType | None = None  # its part of the pass over each rank file
+
+
+ANALYSES = (
+    Analysis(ranks.describe, ranks.RankScan),
+    Analysis(time_split.describe, time_split.TimeScan),
+    Analysis(gpu.describe, gpu.GpuScan),
+    Analysis(totals.describe, totals.TotalsScan),
+    Analysis(memory.describe, memory.MemoryScan),
+    Analysis(stragglers.describe),
+    Analysis(hang.describe, hang.MembersScan),
+    Analysis(trust.describe),
+    Analysis(findings.describe),
+    Analysis(verdict.describe),
+)

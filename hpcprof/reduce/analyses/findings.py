@@ -1,0 +1,140 @@
+"""The costliest losses, each with its evidence and a next step.
+
+A finding's cost is elapsed time: what the average affected rank lost.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from statistics import median_low
+
+from hpcprof.reduce import names
+from hpcprof.reduce.results import Report, Results
+from hpcprof.reduce.wording import counted, duration, percent, rank_list, sentence, shortened
+
+# Every run has some waiting, and some rank that causes the most. These keep noise from being reported as a cause.
+_LEAST_COST_NS = 10**6
+_LEAST_SHARE = 0.05  # of the elapsed time
+_LEAST_UNNAMED_SHARE = 0.15
+_TIMES_THE_TYPICAL_RANK = 3
+_LEAST_HOST_SHARE = 0.8  # of the caused wait
+_LEAST_EXPLAINED = 0.25  # of a straggler's cost, for a kernel, copy or marker to count as evidence
+_MOST_STRAGGLERS = 3
+
+_PLACES = {"kernel_dispatch": "kernel", "memory_copy": "copy", "marker_api": "range"}
+
+
+def describe(results: Results, report: Report) -> None:
+    late = list(_stragglers(report)) or list(_scattered_waiting(report))
+    found = [*_hang(report), *late, *_setup_waiting(report)]
+    report["findings"] = sorted(found, key=lambda finding: -finding["cost_ns"])
+
+
+def _finding(kind: str, title: str, cost_ns: int, evidence: list[str], advice: str, rank: int | None = None) -> Report:
+    text = " ".join(map(sentence, evidence))
+    return {"kind": kind, "title": title, "rank": rank, "cost_ns": cost_ns, "evidence": text, "advice": advice}
+
+
+def _cost(report: Report, wait_ns: int, least_share: float) -> int:
+    """`wait_ns` for each rank that could have waited, or 0 if that is too little to mention."""
+    in_mpi = sum(any(time for part, time in rank["time"].items() if "mpi" in part) for rank in report["ranks"])
+    cost = wait_ns // max(1, in_mpi - 1)
+    return cost if cost >= max(_LEAST_COST_NS, least_share * report["elapsed_ns"]) else 0
+
+
+def _hang(report: Report) -> Iterator[Report]:
+    if hang := report["hang"]:
+        missing = rank_list(hang["missing_ranks"])
+        evidence = [
+            f"{rank_list(hang['waiting_ranks'])} waited there for {duration(hang['waited_ns'])}",
+            f"{missing} never made that call",
+        ]
+        advice = f"Look at the last calls of {missing}: a branch that skips the collective, or an endless loop."
+        yield _finding("hang", f"The job hung in {hang['call']}", hang["waited_ns"], evidence, advice)
+
+
+def _stragglers(report: Report) -> Iterator[Report]:
+    typical = median_low(rank["caused_wait_ns"] for rank in report["ranks"])
+    for straggler in report["stragglers"][:_MOST_STRAGGLERS]:
+        rank, caused = straggler["rank"], straggler["caused_wait_ns"]
+        cost = _cost(report, caused, _LEAST_SHARE)
+        if not cost or caused < _TIMES_THE_TYPICAL_RANK * typical:
+            return
+        places = list(_slower_places(report, rank, cost))
+        evidence = [
+            f"it caused {duration(caused)} of waiting, {percent(caused, report['waits']['total_ns'])} of all",
+            *(text for _, text in places),
+            *_slower_part(report, rank, cost),
+        ]
+        work = f"the work in {places[0][0]}" if places else "the work"
+        advice = (
+            f"Check whether {work} is divided evenly. If it is, move rank {rank} to other cores, another device or "
+            f"a node other than {straggler['host']}, and see whether the delay follows it."
+        )
+        if not places:
+            advice += " NVTX ranges around the phases of a step would show where the time goes."
+        yield _finding("straggler", f"Rank {rank} made the others wait", cost, evidence, advice, rank)
+
+
+def _slower_places(report: Report, rank: int, cost: int) -> Iterator[tuple[str, str]]:
+    """The kernel, the copy and the range in which `rank` exceeded the other ranks by most."""
+    for category, noun in _PLACES.items():
+        candidates = []
+        for entry in report["totals"].get(category, {}).get("by_name", []):
+            own = sum(slow["total_ns"] for slow in entry["slowest_ranks"] if slow["rank"] == rank)
+            others = (entry["total_ns"] - own) // (len(report["ranks"]) - 1)
+            # A communication kernel is long where it waits, which is an effect and not a cause.
+            if own - others >= _LEAST_EXPLAINED * cost and not names.is_communication_kernel(entry["name"]):
+                candidates.append((own - others, own, others, entry["name"]))
+        if candidates:
+            _, own, others, name = max(candidates)
+            place = f"{noun} '{shortened(name)}'"
+            yield place, f"its {place} took {duration(own)}, against a mean of {duration(others)} on the other ranks"
+
+
+def _slower_part(report: Report, rank: int, cost: int) -> Iterator[str]:
+    time = next(entry["time"] for entry in report["ranks"] if entry["rank"] == rank)
+    candidates = []
+    for part in report["time"]:
+        own = time[f"{part['part']}_ns"]
+        others = (part["total_ns"] - own) // (len(report["ranks"]) - 1)
+        if own - others >= _LEAST_EXPLAINED * cost:
+            candidates.append((own - others, own, others, part["label"]))
+    if candidates:
+        _, own, others, label = max(candidates)
+        yield f"its time '{label}' was {duration(own)}, against {duration(others)}"
+
+
+def _scattered_waiting(report: Report) -> Iterator[Report]:
+    caused = sum(straggler["caused_wait_ns"] for straggler in report["stragglers"])
+    if not (cost := _cost(report, caused, _LEAST_UNNAMED_SHARE)):
+        return
+    by_host: Counter[str] = Counter()
+    for straggler in report["stragglers"]:
+        by_host[straggler["host"]] += straggler["caused_wait_ns"]
+    host, on_host = by_host.most_common(1)[0]
+    residents = sum(rank["host"] == host for rank in report["ranks"])
+    call = next(entry for entry in report["waits"]["by_call"] if entry["kind"] != "setup")
+    where = f"the most waiting, {duration(call['wait_ns'])}, is for {call['call']}"
+    if on_host >= _LEAST_HOST_SHARE * caused and 2 * residents <= len(report["ranks"]):
+        evidence = [f"its {counted(residents, 'rank')} caused {percent(on_host, caused)} of the waiting", where]
+        advice = "Run without that node. If the delay moves with its ranks, they have more work than the others."
+        yield _finding(
+            "slow_host", f"The ranks on {host} made the others wait", cost * on_host // caused, evidence, advice
+        )
+    else:
+        most = percent(report["stragglers"][0]["caused_wait_ns"], caused)
+        evidence = [f"no rank caused more than {most} of the waiting", where]
+        advice = "Look for work that varies from step to step, and for ranks that share cores with each other."
+        yield _finding("scattered_waiting", "Ranks wait for each other, and none stands out", cost, evidence, advice)
+
+
+def _setup_waiting(report: Report) -> Iterator[Report]:
+    for entry in report["waits"]["by_call"]:
+        # Ranks reach MPI_Init as the launcher and the file system allow, which says nothing about the program.
+        if entry["kind"] != "setup" or entry["call"] == "MPI_Init":
+            continue
+        if cost := _cost(report, entry["late_rank_wait_ns"], _LEAST_UNNAMED_SHARE):
+            call, rank = entry["call"], entry["late_rank"]
+            evidence = [f"the others waited there for it for {duration(entry['late_rank_wait_ns'])} in all"]
+            advice = f"Look for work that rank {rank} does alone before that call, such as reading or writing files."
+            yield _finding("setup_waiting", f"Rank {rank} came late to {call}", cost, evidence, advice, rank)

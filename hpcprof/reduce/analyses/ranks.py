@@ -1,0 +1,63 @@
+"""The launch, and each rank's place, lifetime and end."""
+
+from pathlib import Path
+
+from hpcprof import __version__
+from hpcprof.reduce.job import common_time
+from hpcprof.reduce.results import Report, Results
+from hpcprof.reduce.scan import Scan
+from hpcprof.store.schema import CATEGORIES
+
+
+class RankScan(Scan[int, Report]):
+    def summary(self) -> dict[int, Report]:
+        rank, reader = self.rank, self.rank.reader
+        info, status = reader.info, reader.status
+        calls = sorted(status.open_calls, key=lambda call: (call.start_ns, call.name))
+        entry = {
+            "rank": rank.number,
+            "host": info.host,
+            # Only the launch, which watched the file, can tell a running rank from a lost one.
+            "end_state": rank.file.info.end_state if info.end_state == "running" else info.end_state,
+            "exit_code": info.exit_code,
+            "start_ns": rank.start_ns,
+            "end_ns": rank.end_ns,
+            "elapsed_ns": rank.end_ns - rank.start_ns,
+            "events": sum(reader.row_count(category) for category in CATEGORIES),
+            "dropped": status.dropped,
+            "stalled_ns": status.stalled_ns,
+            "recorder_cpu_ns": status.recorder_cpu_ns,
+            "clock_error_ns": rank.clock.error_ns,
+            "cpus": info.cpus,
+            "open_calls": [
+                {"category": call.category, "name": call.name, "start_ns": common_time(rank.clock, call.start_ns)}
+                for call in calls
+            ],
+        }
+        return {rank.number: entry}
+
+
+def describe(results: Results, report: Report) -> None:
+    job, entries = results.job, results.summaries.of(RankScan)
+    ranks = [entries[rank] for rank in sorted(entries)]
+    first = job.launch.files[0].info
+    unreadable = sorted([*job.launch.unreadable, *results.summaries.failed.values()], key=lambda error: error.path)
+    report["hpcprof_version"] = __version__
+    report["launch"] = {
+        "key": job.launch.key,
+        "launcher": first.launcher,
+        "command": first.command,
+        "size": job.launch.size,
+        "hosts": len({rank["host"] for rank in ranks}),
+        "older": job.launch.older,
+    }
+    report["elapsed_ns"] = max(rank["end_ns"] for rank in ranks) - min(rank["start_ns"] for rank in ranks)
+    report["ranks"] = ranks
+    report["missing_ranks"] = [rank for rank in range(job.launch.size) if rank not in entries]
+    report["unreadable_files"] = [
+        {"path": str(Path(error.path).relative_to(job.directory)), "reason": error.reason} for error in unreadable
+    ]
+
+
+def ended_well(rank: Report) -> bool:
+    return bool(rank["end_state"] == "exited" and not rank["exit_code"])

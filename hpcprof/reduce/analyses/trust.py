@@ -1,0 +1,128 @@
+"""How far the data can be trusted: what was lost, how the clocks were aligned, and what could not be matched."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from hpcprof.reduce.results import Report, Results
+from hpcprof.reduce.wording import counted, duration, rank_list, sentence
+
+_UNMATCHED = {
+    "no_receive": "sends with no receive",
+    "no_send": "receives with no send",
+    "peer_not_recorded": "with a peer that was not recorded",
+    "peer_outside_job": "with a peer outside the job",
+    "sizes_differ": "whose sizes differ",
+    "no_sequence_number": "with no sequence number",
+    "duplicate_sequence_number": "with a repeated sequence number",
+    "unknown_communicator": "on an unknown communicator",
+}
+_MOST_FILES_NAMED = 3
+
+
+def describe(results: Results, report: Report) -> None:
+    report["recording"] = {
+        key: sum(rank[key] for rank in report["ranks"])
+        for key in ("events", "dropped", "stalled_ns", "recorder_cpu_ns")
+    }
+    report["clocks"] = _clocks(results)
+    matching = results.matching
+    unmatched = matching.unmatched + results.mailed.unmatched
+    report["matching"] = {
+        "messages": matching.messages,
+        "unmatched_endpoints": {reason: unmatched[reason] for reason in _UNMATCHED if unmatched[reason]},
+        "collectives": matching.collectives["matched"],
+        "incomplete_collectives": matching.collectives["incomplete"],
+        "inconsistent_collectives": matching.collectives["inconsistent"],
+        "unidentified_collective_calls": unmatched["unidentified_collective"],
+        "causality_violations": matching.causality_violations,
+    }
+    report["warnings"] = [
+        *_about_files(report),
+        *_about_loss(report),
+        *_from_ranks(results),
+        *_about_clocks(report),
+        *_about_matching(report),
+    ]
+
+
+def _clocks(results: Results) -> list[Report]:
+    entries: dict[str, Report] = {}
+    for file in results.job.launch.files:
+        clock = results.job.clocks[file.info.clock]
+        entry = {
+            "host": file.info.host,
+            "method": clock.method,
+            "error_ns": clock.error_ns,
+            "drift_ppm": None if clock.drift_ppm is None else round(clock.drift_ppm, 3),
+            "samples": clock.sample_count,
+            "ranks": [],
+        }
+        entries.setdefault(file.info.clock, entry)["ranks"].append(file.info.rank)
+    return list(entries.values())
+
+
+def _about_files(report: Report) -> Iterator[str]:
+    launch, unreadable = report["launch"], report["unreadable_files"]
+    if launch["older"]:
+        yield f"The folder holds {len(launch['older']) + 1} launches. This is the newest, {launch['key']}."
+    for file in unreadable[:_MOST_FILES_NAMED]:
+        yield sentence(f"Left out {file['path']}: {file['reason']}")
+    if len(unreadable) > _MOST_FILES_NAMED:
+        yield f"Left out {counted(len(unreadable) - _MOST_FILES_NAMED, 'more unreadable file')}, named in report.json."
+    if report["missing_ranks"]:
+        yield f"No data from {rank_list(report['missing_ranks'])}. Time spent waiting for them counts as transfer."
+
+
+def _about_loss(report: Report) -> Iterator[str]:
+    recording = report["recording"]
+    if recording["dropped"]:
+        ranks = rank_list(rank["rank"] for rank in report["ranks"] if rank["dropped"])
+        yield f"{counted(recording['dropped'], 'event')} dropped on {ranks}: counts, times and waits are too low."
+    if recording["stalled_ns"]:
+        ranks = rank_list(rank["rank"] for rank in report["ranks"] if rank["stalled_ns"])
+        yield f"The recorder held the application up for {duration(recording['stalled_ns'])} in all, on {ranks}."
+
+
+def _from_ranks(results: Results) -> Iterator[str]:
+    ranks_by_text = defaultdict(list)
+    alone = []
+    for file in results.job.launch.files:
+        for text in dict.fromkeys(file.info.warnings):
+            ranks_by_text[text].append(file.info.rank)
+        if file.info.mpi_size == 1 and results.job.launch.size > 1:
+            alone.append(file.info.rank)
+    if alone:
+        yield (
+            f"MPI_COMM_WORLD had one member on {rank_list(alone)}, so nothing is matched across ranks. This happens "
+            "when the launcher does not suit the MPI library; under srun, see --mpi."
+        )
+    for text, ranks in ranks_by_text.items():
+        yield sentence(f"{rank_list(ranks)}: {text}")
+
+
+def _about_clocks(report: Report) -> Iterator[str]:
+    if by_wall := [clock for clock in report["clocks"] if clock["method"] == "wall"]:
+        ranks = rank_list(rank for clock in by_wall for rank in clock["ranks"])
+        error = duration(max(clock["error_ns"] for clock in by_wall))
+        yield f"Only the wall clock places {ranks} in time, so waits between nodes may be wrong by {error} each."
+    if violations := report["matching"]["causality_violations"]:
+        yield (
+            f"{counted(violations, 'operation')} ended before the peer arrived, by more than the clock error. "
+            "No wait is counted for them."
+        )
+
+
+def _about_matching(report: Report) -> Iterator[str]:
+    matching = report["matching"]
+    if unmatched := matching["unmatched_endpoints"]:
+        reasons = "; ".join(f"{count:,} {_UNMATCHED[reason]}" for reason, count in unmatched.items())
+        yield f"Sends and receives left unmatched: {reasons}."
+    if count := matching["incomplete_collectives"]:
+        yield f"{counted(count, 'collective')} lacked some members. The waits found there are a lower bound."
+    if count := matching["inconsistent_collectives"]:
+        yield f"The members of {counted(count, 'collective')} disagree about the call. No wait is counted there."
+    if count := matching["unidentified_collective_calls"]:
+        yield f"{counted(count, 'collective call')} had no known communicator or sequence number."
+    # Where two ranks last met long ago, a little is always cut short; it matters only if it could move the verdict.
+    if (cut := report["waits"]["cut_short_ns"]) * 100 > report["waits"]["total_ns"]:
+        yield f"To bound memory, {duration(cut)} of waiting was traced only part of the way back to its origin."

@@ -1,0 +1,109 @@
+"""Brings together the members' calls of some collectives, and finds whom each member needed."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcprof.reduce.arrays import Groups, changes, combine, sort_rows
+from hpcprof.reduce.endpoints import Stage
+from hpcprof.store.codec import Array
+from hpcprof.store.schema import Role
+
+
+@dataclass(frozen=True)
+class OpenCollective:
+    """One that some ranks were inside when they were last seen."""
+
+    comm: int
+    seq: int
+    operation: int
+    waiting: tuple[int, ...]
+    arrived: frozenset[int]
+    since_ns: int  # when the last of the waiting ranks entered
+    until_ns: int
+
+
+@dataclass
+class Collectives:
+    calls: Array  # those that finished and needed a member whose arrival is known
+    awaited_at: Array  # when that member arrived
+    awaited: Array
+    outcomes: Counter[str]  # collectives: matched, incomplete or inconsistent
+    open: list[OpenCollective]
+
+
+def match_collectives(calls: Array) -> Collectives:
+    calls = _one_row_per_arrival(calls)
+    groups = Groups(calls["comm"], calls["seq"])
+    first = groups.firsts[groups.of_row]
+    role, members = calls["role"], calls["members"]
+
+    disagrees = (calls["operation"] != calls["operation"][first]) | (role != role[first])
+    disagrees |= np.isin(role, (Role.FROM_ROOT, Role.TO_ROOT)) & (calls["root"] != calls["root"][first])
+    disagrees |= ~changes(groups.of_row, calls["rank"])
+    disagrees |= (members > 0) & (members < groups.sizes[groups.of_row])
+    inconsistent = groups.any(disagrees)
+    complete = groups.any(members == groups.sizes[groups.of_row])
+    outcomes = Counter(
+        matched=int((complete & ~inconsistent).sum()),
+        incomplete=int((~complete & ~inconsistent).sum()),
+        inconsistent=int(inconsistent.sum()),
+    )
+
+    needed = _needed_member(calls, groups)
+    finished = np.isin(calls["stage"], (Stage.BLOCKING, Stage.COMPLETED))
+    rows = np.flatnonzero(finished & (needed >= 0) & ~inconsistent[groups.of_row])
+    awaited = needed[rows]
+    return Collectives(
+        calls.take(rows), calls["posted"][awaited], calls["rank"][awaited], outcomes, _still_open(calls, groups)
+    )
+
+
+def _one_row_per_arrival(calls: Array) -> Array:
+    """Sorts by collective and rank, and drops the row that posted a non-blocking one if another completes it."""
+    identity = ("comm", "seq", "rank")
+    calls = sort_rows(calls, *(calls[name] for name in (*identity, "stage")))
+    completes_previous = (calls["stage"] == Stage.COMPLETED) & ~changes(*(calls[name] for name in identity))
+    return calls.take(np.flatnonzero(~(np.roll(completes_previous, -1) & (calls["stage"] == Stage.POSTED))))
+
+
+def _needed_member(calls: Array, groups: Groups) -> Array:
+    """For each row, the row of the last to arrive among the members that it needs, or -1. Ties go to the lower rank."""
+    role, is_root = calls["role"], calls["rank"] == calls["root"]
+    last = groups.greatest(calls["posted"], -calls["rank"])[groups.of_row]
+    root = np.full(len(groups.firsts), -1)
+    root[groups.of_row[is_root]] = np.flatnonzero(is_root)
+
+    needs_last = (role == Role.ALL_TO_ALL) | ((role == Role.TO_ROOT) & is_root)
+    needs_last |= (role == Role.LOOSE) & (calls["posted"][last] <= calls["end"])
+    needed = np.where(needs_last, last, np.where(role == Role.FROM_ROOT, root[groups.of_row], -1))
+
+    # Without a description of the communicator, the order of its members is not known.
+    prefix = np.flatnonzero((role == Role.PREFIX) & (calls["members"] > 0))
+    prefix = prefix[np.argsort(combine(groups.of_row[prefix], calls["place"][prefix]))]
+    by_arrival = np.argsort(combine(groups.of_row[prefix], calls["posted"][prefix], -calls["rank"][prefix]))
+    # Positions in `by_arrival` grow from one collective to the next, so one running maximum serves them all.
+    needed[prefix] = prefix[by_arrival[np.maximum.accumulate(np.argsort(by_arrival))]]
+    return needed
+
+
+def _still_open(calls: Array, groups: Groups) -> list[OpenCollective]:
+    found = []
+    for group in np.flatnonzero(groups.any(calls["stage"] == Stage.UNFINISHED)).tolist():
+        rows = calls[groups.firsts[group] :][: groups.sizes[group]]
+        for operation in np.unique(rows["operation"][rows["stage"] == Stage.UNFINISHED]).tolist():
+            arrived = rows[rows["operation"] == operation]
+            waiting = arrived[arrived["stage"] == Stage.UNFINISHED]
+            found.append(
+                OpenCollective(
+                    comm=int(rows["comm"][0]),
+                    seq=int(rows["seq"][0]),
+                    operation=operation,
+                    waiting=tuple(np.unique(waiting["rank"]).tolist()),
+                    arrived=frozenset(arrived["rank"].tolist()),
+                    since_ns=int(waiting["start"].max()),
+                    until_ns=int(waiting["end"].max()),
+                )
+            )
+    return found

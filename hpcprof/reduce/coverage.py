@@ -1,0 +1,52 @@
+"""Lengths of unions of intervals that arrive in pieces and out of order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hpcprof.reduce.arrays import EARLIEST, LATEST
+from hpcprof.store.codec import Array
+
+Intervals = tuple[Array, Array]
+
+
+def unite(pieces: Sequence[Intervals]) -> Intervals:
+    """The same time as sorted intervals that do not touch."""
+    # Starts and ends can be sorted apart: the time covered does not depend on which end belongs to which start.
+    starts, ends = (np.sort(np.concatenate(side)) for side in zip(*pieces, strict=True))
+    gaps = np.flatnonzero(starts[1:] > ends[:-1])
+    return np.concatenate([starts[:1], starts[gaps + 1]]), np.concatenate([ends[gaps], ends[-1:]])
+
+
+class Coverage:
+    """Measures, for each of several sets of layers, the time in which any layer of the set has an interval."""
+
+    def __init__(self, sets: Sequence[Sequence[str]]) -> None:
+        self._sets = sets
+        self._lengths = [0] * len(sets)
+        nothing = np.empty(0, np.int64)
+        self._pending: dict[str, list[Intervals]] = {layer: [(nothing, nothing)] for group in sets for layer in group}
+        self._settled = EARLIEST
+
+    def add(self, layer: str, starts: Array, ends: Array) -> None:
+        if len(starts):
+            self._pending[layer].append((starts, np.maximum(starts, ends)))
+
+    def settle(self, watermark: int) -> None:
+        """Measures and forgets the time before `watermark`. No interval added later may start before it."""
+        if watermark <= self._settled:
+            return
+        self._settled = watermark
+        done = {}
+        for layer, pieces in self._pending.items():
+            starts, ends = unite(pieces)
+            before, after = starts < watermark, ends > watermark
+            done[layer] = starts[before], np.minimum(ends[before], watermark)
+            pieces[:] = [(np.maximum(starts[after], watermark), ends[after])]
+        for index, layers in enumerate(self._sets):
+            starts, ends = unite([done[layer] for layer in layers])
+            self._lengths[index] += int((ends - starts).sum())
+
+    def lengths(self) -> list[int]:
+        self.settle(LATEST)
+        return self._lengths

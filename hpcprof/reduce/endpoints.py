@@ -1,0 +1,169 @@
+"""Picks each rank's side of every message and collective out of its rows, and mails it to where it is matched."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import ClassVar
+
+import numpy as np
+
+from hpcprof.reduce import names
+from hpcprof.reduce.arrays import records, scatter
+from hpcprof.reduce.exchange import Topic
+from hpcprof.reduce.scan import Rank, Scan
+from hpcprof.store.codec import Array, Columns, row_count
+from hpcprof.store.schema import RequestState, Role, Special
+
+SAMPLE_STRIDE = 256
+
+
+class Stage(IntEnum):
+    """How far a rank got with a collective."""
+
+    POSTED = 0  # the non-blocking call that began it
+    COMPLETED = 1  # the call that completed a non-blocking one
+    BLOCKING = 2
+    UNFINISHED = 3  # blocking, and the rank was last seen inside it
+
+
+def _topic(name: str, /, **fields: str) -> Topic:
+    return Topic(name, np.dtype(list(fields.items())))
+
+
+# `channel` hashes communicator, sender, receiver and tag. `start`, `end` and `tid` are those of the call in which the
+# rank may have waited, and `posted` is when its side of the operation began.
+_MESSAGE = {"channel": "u8", "seq": "i8", "posted": "i8", "bytes": "i8", "request": "i8", "rank": "i4"}
+_CALL = {"start": "i8", "end": "i8", "tid": "i4", "operation": "u4"}
+SENDS = _topic("sends", **_MESSAGE, cancelled="?")
+RECEIVES = _topic("receives", **_MESSAGE, **_CALL, freed="?", probed="?")
+COLLECTIVES = _topic(
+    "collectives",
+    **_CALL,
+    comm="u8",
+    seq="i8",
+    posted="i8",
+    rank="i4",
+    root="i4",
+    place="i4",  # the rank's number in the communicator
+    members="i4",  # 0 where the communicator is not described
+    role="u1",
+    stage="u1",
+    setup="?",
+)
+
+
+@dataclass
+class Mailed:
+    unmatched: Counter[str] = field(default_factory=Counter)  # endpoints kept back, by reason
+    operations: dict[int, str] = field(default_factory=dict)  # by `names.operation_id`
+    samples: list[Array] = field(default_factory=list)  # the start of one in SAMPLE_STRIDE calls that may have waited
+
+    def __add__(self, other: "Mailed") -> "Mailed":
+        samples = [np.concatenate([np.empty(0, np.int64), *self.samples, *other.samples])]
+        return Mailed(self.unmatched + other.unmatched, self.operations | other.operations, samples)
+
+
+_OPERATION = ("name", "tid", "unfinished", "role", "bytes", "comm", "seq", "peer", "root", "tag", "request")
+
+
+class EndpointScan(Scan[None, Mailed]):
+    reads: ClassVar = {"mpi_api": _OPERATION, "mpi_requests": (*_OPERATION, "state", "posted")}
+
+    def __init__(self, rank: Rank) -> None:
+        super().__init__(rank)
+        self._mailed = Mailed()
+        self._until_sample = 0
+        described = rank.reader.read("communicators", ["comm", "rank", "size", "remote_size"])
+        order = np.argsort(described["comm"], kind="stable")
+        # Each ends with the entry for a communicator that is not described.
+        self._comms = np.append(described["comm"][order], np.uint64(0))
+        self._places = np.append(described["rank"][order], 0)
+        self._members = np.append((described["size"] + described["remote_size"])[order], 0)
+
+    def add(self, table: str, rows: Columns, watermark: int) -> None:
+        if self.rank.reader.info.mpi_size == 1:  # it has no peers, whatever other tasks the launcher started
+            return
+        rows = {**rows, "rank": np.full(row_count(rows), self.rank.number, np.int32)}
+        if table == "mpi_api":
+            self._add_calls({**rows, "posted": rows["start"]})
+        else:
+            self._add_requests(rows)
+
+    def summary(self) -> dict[None, Mailed]:
+        return {None: self._mailed}
+
+    def _add_calls(self, rows: Columns) -> None:
+        role, blocking, finished = rows["role"], rows["request"] == 0, rows["unfinished"] == 0
+        never = np.zeros(len(role), bool)
+        stage = np.where(blocking, np.where(finished, Stage.BLOCKING, Stage.UNFINISHED), Stage.POSTED)
+        receives = (role == Role.RECEIVE) & blocking & finished & ~self.rank.by_name(rows["name"], names.is_probe)
+        self._mail_sends({**rows, "cancelled": never}, role == Role.SEND)
+        self._mail_receives({**rows, "freed": never}, receives)
+        self._mail_collectives({**rows, "stage": stage}, role >= Role.ALL_TO_ALL)
+
+    def _add_requests(self, rows: Columns) -> None:
+        role, state = rows["role"], rows["state"]
+        started, cancelled = state == RequestState.STARTED, state == RequestState.CANCELLED
+        freed, completed = state == RequestState.FREED, (state == RequestState.COMPLETED) & (rows["unfinished"] == 0)
+        stage = np.where(completed, Stage.COMPLETED, Stage.POSTED)
+        self._mail_sends({**rows, "cancelled": cancelled}, (role == Role.SEND) & (started | cancelled))
+        self._mail_receives({**rows, "freed": freed}, (role == Role.RECEIVE) & (completed | freed))
+        self._mail_collectives({**rows, "stage": stage}, (role >= Role.ALL_TO_ALL) & (started | completed))
+
+    def _mail_sends(self, rows: Columns, chosen: Array) -> None:
+        if rows := self._matchable_messages(rows, chosen, np.where(rows["cancelled"], -1, 1)):
+            rows["channel"] = scatter(rows["comm"], rows["rank"], rows["peer"], rows["tag"])
+            self._mail(SENDS, rows["channel"], rows)
+
+    def _mail_receives(self, rows: Columns, chosen: Array) -> None:
+        if rows := self._matchable_messages(rows, chosen, np.ones(len(chosen), np.int64)):
+            rows["channel"] = scatter(rows["comm"], rows["peer"], rows["rank"], rows["tag"])
+            rows["probed"] = self.rank.by_name(rows["name"], names.receives_probed_message)
+            self._mail_waiters(RECEIVES, rows["channel"], rows)
+
+    def _mail_collectives(self, rows: Columns, chosen: Array) -> None:
+        unknown = chosen & ((rows["comm"] == 0) | (rows["seq"] < 0))
+        self._mailed.unmatched["unidentified_collective"] += int((unknown & (rows["stage"] != Stage.COMPLETED)).sum())
+        if rows := _select(rows, chosen & ~unknown):
+            entry = np.searchsorted(self._comms[:-1], rows["comm"])
+            entry[self._comms[entry] != rows["comm"]] = -1
+            rows["place"], rows["members"] = self._places[entry], self._members[entry]
+            rows["setup"] = self.rank.by_name(rows["name"], names.is_setup)
+            self._mail_waiters(COLLECTIVES, scatter(rows["comm"], rows["seq"]), rows)
+
+    def _matchable_messages(self, rows: Columns, chosen: Array, weights: Array) -> Columns:
+        """Counts the others by reason. A cancellation's weight is -1, which takes its send out of that count."""
+        chosen = chosen & (rows["peer"] != Special.NULL_PROCESS)
+        if not chosen.any():
+            return {}
+        for reason, applies in (
+            ("unknown_communicator", rows["comm"] == 0),
+            ("peer_outside_job", rows["peer"] == Special.OUTSIDE),
+            ("no_sequence_number", (rows["seq"] < 0) | (rows["peer"] < 0)),
+            ("peer_not_recorded", ~np.isin(rows["peer"], self.rank.plan.recorded)),
+        ):
+            self._mailed.unmatched[reason] += int(weights[chosen & applies].sum())
+            chosen &= ~applies
+        return _select(rows, chosen)
+
+    def _mail_waiters(self, topic: Topic, hashes: Array, rows: Columns) -> None:
+        rows["operation"] = self.rank.by_name(rows["name"], self._operation_id, np.uint32)
+        self._mailed.samples.append(rows["start"][self._until_sample :: SAMPLE_STRIDE].copy())
+        self._until_sample = (self._until_sample - len(hashes)) % SAMPLE_STRIDE
+        self._mail(topic, hashes, rows)
+
+    def _mail(self, topic: Topic, hashes: Array, rows: Columns) -> None:
+        partitions = self.rank.plan.partitions
+        addresses = (hashes % np.uint64(partitions)).astype(np.min_scalar_type(partitions))
+        self.rank.mail.send(topic, addresses, records(topic.dtype, len(hashes), rows))
+
+    def _operation_id(self, call: str) -> int:
+        number = names.operation_id(call)
+        self._mailed.operations[number] = names.operation(call)
+        return number
+
+
+def _select(rows: Columns, chosen: Array) -> Columns:
+    """Empty where no row is chosen."""
+    index = np.flatnonzero(chosen)
+    return {name: values[index] for name, values in rows.items()} if len(index) else {}

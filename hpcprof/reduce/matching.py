@@ -1,0 +1,114 @@
+"""Stage 2: matches one partition's endpoints, and mails the waits that it finds to their slices of time."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from hpcprof.reduce.arrays import records
+from hpcprof.reduce.collectives import OpenCollective, match_collectives
+from hpcprof.reduce.endpoints import COLLECTIVES, RECEIVES, SENDS
+from hpcprof.reduce.exchange import Mail, Topic
+from hpcprof.reduce.job import Job
+from hpcprof.reduce.messages import match_messages
+from hpcprof.store.codec import Array
+
+
+class WaitKind(IntEnum):
+    COLLECTIVE = 0
+    LATE_SENDER = 1
+    SETUP = 2
+
+
+# `rank` waited from `start` to `end` for `late`. Its `arrival` is the same as `end`, but for the clocks' error.
+WAITS = Topic(
+    "waits",
+    np.dtype(
+        [(name, "i8") for name in ("start", "end", "arrival")]
+        + [(name, "i4") for name in ("rank", "late", "tid")]
+        + [("operation", "u4"), ("kind", "u1")]
+    ),
+)
+
+
+class ClockErrors:
+    """How far a difference between two ranks' times may be from the truth."""
+
+    def __init__(self, job: Job) -> None:
+        self.size = job.launch.size
+        numbers = {clock: number for number, clock in enumerate(job.clocks)}
+        self._clock = np.zeros(self.size, np.int32)
+        self._error = np.zeros(self.size, np.int64)
+        for file in job.launch.files:
+            self._clock[file.info.rank] = numbers[file.info.clock]
+            self._error[file.info.rank] = job.clocks[file.info.clock].error_ns
+
+    def between(self, ranks: Array, others: Array) -> Array:
+        return np.where(self._clock[ranks] == self._clock[others], 0, self._error[ranks] + self._error[others])
+
+
+@dataclass
+class Matching:
+    messages: int = 0
+    unmatched: Counter[str] = field(default_factory=Counter)  # endpoints, by reason
+    collectives: Counter[str] = field(default_factory=Counter)  # by outcome
+    causality_violations: int = 0
+    open: list[OpenCollective] = field(default_factory=list)
+    waits_per_slice: Counter[int] = field(default_factory=Counter)
+
+    def absorb(self, other: "Matching") -> None:
+        self.messages += other.messages
+        self.unmatched += other.unmatched
+        self.collectives += other.collectives
+        self.causality_violations += other.causality_violations
+        self.open += other.open
+        self.waits_per_slice += other.waits_per_slice
+
+
+@dataclass
+class Matcher:
+    errors: ClockErrors
+    failed: list[int]  # ranks whose files broke off after some of their endpoints were mailed
+    edges: Array  # slice n lasts from edges[n] up to edges[n + 1]
+
+    def __call__(self, partition: int, mail: Mail) -> Matching:
+        result = Matching()
+        self._match_messages(partition, mail, result)
+        self._match_collectives(partition, mail, result)
+        return result
+
+    def _match_messages(self, partition: int, mail: Mail, result: Matching) -> None:
+        found = match_messages(self._receive(SENDS, partition, mail), self._receive(RECEIVES, partition, mail))
+        result.messages, result.unmatched = found.matched, found.unmatched
+        kind = np.full(len(found.sent), WaitKind.LATE_SENDER, np.uint8)
+        self._mail_waits(found.receives, found.sent, found.sender, kind, mail, result)
+
+    def _match_collectives(self, partition: int, mail: Mail, result: Matching) -> None:
+        found = match_collectives(self._receive(COLLECTIVES, partition, mail))
+        result.collectives, result.open = found.outcomes, found.open
+        kind = np.where(found.calls["setup"], WaitKind.SETUP, WaitKind.COLLECTIVE)
+        self._mail_waits(found.calls, found.awaited_at, found.awaited, kind, mail, result)
+
+    def _receive(self, topic: Topic, partition: int, mail: Mail) -> Array:
+        rows = mail.receive(topic, range(partition, partition + 1))
+        return rows[~np.isin(rows["rank"], self.failed)] if self.failed else rows
+
+    def _mail_waits(self, calls: Array, arrival: Array, late: Array, kind: Array, mail: Mail, result: Matching) -> None:
+        # A call that ended before its peer can have arrived did not wait for that peer.
+        impossible = arrival - calls["end"] > self.errors.between(calls["rank"], late)
+        result.causality_violations += int(impossible.sum())
+        end = np.minimum(calls["end"], arrival)
+        rows = np.flatnonzero((end > calls["start"]) & (late != calls["rank"]) & ~impossible)
+
+        # A wait goes to every slice that it touches, so that each sees all the waiting within its time.
+        first, last = (np.searchsorted(self.edges, times[rows], "right") - 1 for times in (calls["start"], end))
+        copies = last - first + 1
+        slices = np.repeat(last + 1 - np.cumsum(copies), copies) + np.arange(copies.sum())
+        rows = np.repeat(rows, copies)
+
+        fields = {name: calls[name][rows] for name in ("start", "rank", "tid", "operation")}
+        fields |= {"end": end[rows], "arrival": arrival[rows], "late": late[rows], "kind": kind[rows]}
+        addresses = slices.astype(np.min_scalar_type(len(self.edges)))
+        mail.send(WAITS, addresses, records(WAITS.dtype, len(rows), fields))
+        result.waits_per_slice += Counter(dict(enumerate(np.bincount(slices).tolist())))

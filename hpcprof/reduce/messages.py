@@ -1,0 +1,71 @@
+"""Pairs the receives of some channels with their sends."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcprof.reduce.arrays import Groups, changes, combine, dense, sort_rows
+from hpcprof.store.codec import Array
+
+
+@dataclass
+class Messages:
+    receives: Array  # those that have a send, and a call that completed them
+    sent: Array  # when each one's send began
+    sender: Array
+    matched: int
+    unmatched: Counter[str]  # endpoints, by reason
+
+
+def match_messages(sends: Array, receives: Array) -> Messages:
+    sends = _without_cancelled(sends)
+    channel = dense(np.concatenate([sends["channel"], receives["channel"]]))
+    seq = np.concatenate([sends["seq"], _in_posting_order(receives, channel[len(sends) :])])
+
+    # One group per message, which should hold a send and then a receive.
+    key = combine(channel, seq, np.arange(len(seq)) >= len(sends))
+    order = np.argsort(key)
+    groups = Groups(channel[order], seq[order])
+    send, receive = order[groups.firsts], order[groups.firsts + groups.sizes - 1] - len(sends)
+    alone = groups.sizes == 1
+    paired = (groups.sizes == 2) & (send < len(sends)) & (receive >= 0)
+    unmatched = Counter(
+        no_receive=int((alone & (receive < 0)).sum()),
+        no_send=int((alone & (receive >= 0)).sum()),
+        duplicate_sequence_number=int(groups.sizes[~alone & ~paired].sum()),
+    )
+
+    sends, receives = sends.take(send[paired]), receives.take(receive[paired])
+    # A freed receive never learned the message's size, and holds that of its buffer.
+    fits = np.where(receives["freed"], sends["bytes"] <= receives["bytes"], sends["bytes"] == receives["bytes"])
+    unmatched["sizes_differ"] = 2 * int((~fits).sum())
+    timed = np.flatnonzero(fits & ~receives["freed"])
+    return Messages(receives.take(timed), sends["posted"][timed], sends["rank"][timed], int(fits.sum()), unmatched)
+
+
+def _without_cancelled(sends: Array) -> Array:
+    if not sends["cancelled"].any():
+        return sends
+    identity = ("channel", "seq", "request")
+    # A persistent request may send again with the same seq, so a cancellation belongs to the send just before it.
+    sends = sort_rows(sends, *(sends[name] for name in (*identity, "posted", "cancelled")))
+    cancels_previous = sends["cancelled"] & ~changes(*(sends[name] for name in identity))
+    kept: Array = sends[~sends["cancelled"] & ~np.roll(cancels_previous, -1)]
+    return kept
+
+
+def _in_posting_order(receives: Array, channel: Array) -> Array:
+    """The seq of the message that each receive got.
+
+    MPI gives a channel's messages to receives in the order of posting, but a wildcard receive learns its channel, and
+    so takes its number, only on completion. A probed message was claimed by its probe, and keeps its number.
+    """
+    seq: Array = receives["seq"].copy()
+    rows = np.flatnonzero(~receives["probed"])
+    rows = rows[np.argsort(combine(channel[rows], seq[rows]))]
+    channel, posted = channel[rows], receives["posted"][rows]
+    if (changes(channel)[1:] | (posted[1:] > posted[:-1])).all():
+        return seq
+    seq[rows[np.argsort(combine(channel, posted, receives["request"][rows], seq[rows]))]] = seq[rows]
+    return seq

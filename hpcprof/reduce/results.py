@@ -1,0 +1,21 @@
+"""What the three stages hand to the analyses."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hpcprof.reduce.endpoints import Mailed
+from hpcprof.reduce.job import Job
+from hpcprof.reduce.matching import Matching
+from hpcprof.reduce.scan import Summaries
+from hpcprof.reduce.waits import Waits
+
+Report = dict[str, Any]  # report.json, or one of the objects inside it
+
+
+@dataclass
+class Results:
+    job: Job
+    summaries: Summaries
+    mailed: Mailed
+    matching: Matching
+    waits: Waits

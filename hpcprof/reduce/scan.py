@@ -1,0 +1,167 @@
+"""Stage 1: one streaming pass over each rank file, shared by every analysis."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from hpcprof.clock.alignment import ClockMap
+from hpcprof.errors import RankFileError
+from hpcprof.reduce.arrays import LATEST
+from hpcprof.reduce.exchange import Mail
+from hpcprof.reduce.job import common_time, on_common_timeline
+from hpcprof.store.codec import Array, Columns
+from hpcprof.store.launches import RankFile
+from hpcprof.store.reader import RankReader
+
+Key = TypeVar("Key", bound=Hashable)
+Value = TypeVar("Value")
+
+
+@dataclass
+class Plan:
+    """What every rank's scan knows of the job."""
+
+    recorded: Array  # the ranks that have a file
+    partitions: int
+
+
+@dataclass
+class Rank:
+    """A rank whose file is being scanned."""
+
+    file: RankFile
+    reader: RankReader
+    clock: ClockMap
+    plan: Plan
+    mail: Mail
+
+    @property
+    def number(self) -> int:
+        return self.file.info.rank
+
+    @cached_property
+    def start_ns(self) -> int:
+        return common_time(self.clock, self.reader.info.start_ns)
+
+    @cached_property
+    def end_ns(self) -> int:
+        return max(self.start_ns, common_time(self.clock, self.reader.status.time_ns))
+
+    def by_name(self, names: Array, function: Callable[[str], Any], dtype: Any = bool) -> Array:
+        """`function` of each row's name, called once for each name that occurs."""
+        table = np.zeros(len(self.reader.names), dtype)
+        for name in np.flatnonzero(np.bincount(names)).tolist():
+            table[name] = function(self.reader.names[name])
+        return table[names]
+
+
+class Scan(ABC, Generic[Key, Value]):
+    """Summarises one rank. Where several ranks' summaries share a key, the values are added with `+`.
+
+    That sum must not depend on the order, so that the report does not depend on how the work was divided.
+    """
+
+    reads: ClassVar[Mapping[str, Sequence[str]]] = {}  # columns by table, besides `start` and `end`
+
+    def __init__(self, rank: Rank) -> None:
+        self.rank = rank
+
+    def add(self, table: str, rows: Columns, watermark: int) -> None:
+        """Takes some rows, on the common timeline. No later row of its tables starts before `watermark`."""
+
+    @abstractmethod
+    def summary(self) -> dict[Key, Value]: ...
+
+
+ScanType = type[Scan[Any, Any]]
+
+
+@dataclass
+class Summaries:
+    """The scans of any number of ranks."""
+
+    by_scan: dict[ScanType, dict[Any, Any]] = field(default_factory=dict)
+    failed: dict[int, RankFileError] = field(default_factory=dict)  # by rank
+
+    def of(self, scan: type[Scan[Key, Value]]) -> dict[Key, Value]:
+        return self.by_scan.get(scan, {})
+
+    def absorb(self, other: "Summaries") -> None:
+        self.failed |= other.failed
+        for scan, summary in other.by_scan.items():
+            mine = self.by_scan.setdefault(scan, {})
+            for key, value in summary.items():
+                mine[key] = mine[key] + value if key in mine else value
+
+
+def scan_ranks(
+    scans: Sequence[ScanType], plan: Plan, batch: Sequence[tuple[RankFile, ClockMap]], mail: Mail
+) -> Summaries:
+    """A file that fails adds nothing to the summaries. What it has mailed by then is for the receiver to discard."""
+    summaries = Summaries()
+    for file, clock in batch:
+        try:
+            with RankReader(file.path) as reader:
+                summaries.absorb(_scan_rank(scans, Rank(file, reader, clock, plan, mail)))
+        except RankFileError as error:
+            summaries.failed[file.info.rank] = error
+    return summaries
+
+
+def _scan_rank(kinds: Sequence[ScanType], rank: Rank) -> Summaries:
+    scans = [kind(rank) for kind in kinds]
+    columns: dict[str, dict[str, None]] = {}
+    for scan in scans:
+        for table, names in scan.reads.items():
+            if rank.reader.row_count(table):
+                columns.setdefault(table, dict.fromkeys(["start", "end"])).update(dict.fromkeys(names))
+    streams = {table: _Stream(rank, table, list(names)) for table, names in columns.items()}
+    while streams:
+        # Taking the tables in step with each other keeps the watermarks close behind.
+        table = min(streams, key=lambda table: streams[table].next_end)
+        rows = streams[table].take()
+        if streams[table].exhausted:
+            del streams[table]
+        for scan in scans:
+            if table in scan.reads:
+                watermark = min((streams[name].watermark for name in scan.reads if name in streams), default=LATEST)
+                scan.add(table, rows, watermark)
+    return Summaries({type(scan): scan.summary() for scan in scans})
+
+
+class _Stream:
+    """The chunks of one table, and the least start among those still to come."""
+
+    def __init__(self, rank: Rank, table: str, columns: Sequence[str]) -> None:
+        self._rank = rank
+        self._table = table
+        self._chunks: Iterator[Columns] = rank.reader.chunks(table, columns)
+        extents = rank.reader.chunk_extents(table)
+        self._ends = extents["greatest_end"].tolist()
+        self._watermarks = rank.clock.to_common(np.minimum.accumulate(extents["least_start"][::-1])[::-1]).tolist()
+        self._taken = 0
+        if not self._ends:
+            raise RankFileError(rank.file.path, f"damaged: {table} has no index")
+
+    @property
+    def exhausted(self) -> bool:
+        return self._taken == len(self._ends)
+
+    @property
+    def next_end(self) -> int:
+        return int(self._ends[self._taken])
+
+    @property
+    def watermark(self) -> int:
+        return int(self._watermarks[self._taken])
+
+    def take(self) -> Columns:
+        self._taken += 1
+        rows = next(self._chunks, None)
+        if rows is None:
+            raise RankFileError(self._rank.file.path, f"damaged: {self._table} is shorter than its index")
+        return on_common_timeline(self._table, rows, self._rank.clock)

@@ -1,0 +1,127 @@
+"""Stage 3: adds up the waits and finds their causes, one period of the job at a time.
+
+The periods follow from the events alone, so the result does not depend on how the work is divided.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcprof.reduce.arrays import EARLIEST, LATEST, Groups, changes, combine, sort_rows, sum_by
+from hpcprof.reduce.causes import trace_causes
+from hpcprof.reduce.endpoints import SAMPLE_STRIDE
+from hpcprof.reduce.exchange import Mail
+from hpcprof.reduce.matching import WAITS, ClockErrors, WaitKind
+from hpcprof.store.codec import Array
+
+SLICE_CALLS = 1 << 16  # calls that may have waited, in one slice of time
+PERIOD_WAITS = 1 << 19
+LOOKBACK_WAITS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Period:
+    own: range  # slices
+    loaded: range  # those, and before them the ones in which causes are sought too
+
+
+@dataclass
+class Lateness:
+    """Waits for each rank, before any charge is passed on. The arrays are indexed by the late rank."""
+
+    count: Array
+    wait_ns: Array
+    clock_error_ns: Array  # summed over the waits
+
+    def __add__(self, other: "Lateness") -> "Lateness":
+        return Lateness(
+            self.count + other.count, self.wait_ns + other.wait_ns, self.clock_error_ns + other.clock_error_ns
+        )
+
+    @property
+    def beyond_clock_error(self) -> Array:
+        return self.wait_ns > self.clock_error_ns
+
+
+@dataclass
+class Waits:
+    waited_ns: Array  # by rank: the time in which any of its threads waited, set-up apart
+    caused_ns: Array  # by rank
+    lateness: dict[tuple[WaitKind, int], Lateness]  # by kind and operation
+    cut_short_ns: int  # charge that might have been passed further back, had the earlier waits been in memory
+
+    @staticmethod
+    def none(size: int) -> "Waits":
+        return Waits(np.zeros(size, np.int64), np.zeros(size, np.int64), {}, 0)
+
+    def absorb(self, other: "Waits") -> None:
+        self.waited_ns += other.waited_ns
+        self.caused_ns += other.caused_ns
+        self.cut_short_ns += other.cut_short_ns
+        for key, lateness in other.lateness.items():
+            self.lateness[key] = self.lateness[key] + lateness if key in self.lateness else lateness
+
+
+def slice_edges(samples: Sequence[Array]) -> Array:
+    """Times that divide the job into slices with about SLICE_CALLS calls each."""
+    step = max(1, SLICE_CALLS // SAMPLE_STRIDE)
+    times = np.sort(np.concatenate([np.empty(0, np.int64), *samples]))
+    return np.unique(np.concatenate([[EARLIEST], times[step::step], [LATEST]]))
+
+
+def plan_periods(waits_per_slice: Mapping[int, int]) -> list[Period]:
+    slices = range(max(waits_per_slice, default=-1) + 1)
+    before = np.cumsum([0, *(waits_per_slice.get(number, 0) for number in slices)])
+    periods, first = [], 0
+    while first < len(slices):
+        stop = max(first + 1, int(np.searchsorted(before, before[first] + PERIOD_WAITS, "right")) - 1)
+        earliest = max(0, int(np.searchsorted(before, before[first] - LOOKBACK_WAITS, "right")) - 1)
+        periods.append(Period(range(first, stop), range(earliest, stop)))
+        first = stop
+    return periods
+
+
+def analyse_period(errors: ClockErrors, edges: Array, period: Period, mail: Mail) -> Waits:
+    start, end = int(edges[period.own.start]), int(edges[period.own.stop])
+    waits = _longest_per_call(mail.receive(WAITS, period.loaded))
+    steady = waits["kind"] != WaitKind.SETUP
+    starts, ends = (np.clip(waits[side][steady], start, end) for side in ("start", "end"))
+    waited = _union_by_rank(waits["rank"][steady], starts, ends, errors.size)
+
+    waits = waits.take(np.flatnonzero(waits["end"] < end))
+    waits = waits.take(np.argsort(waits["end"], kind="stable"))
+    own = waits["end"] >= start
+    caused, cut_short = trace_causes(waits, own, int(edges[period.loaded.start]), errors.size)
+    return Waits(waited, caused, _lateness(waits[len(waits) - int(own.sum()) :], errors), cut_short)
+
+
+def _longest_per_call(waits: Array) -> Array:
+    """A call that completes several requests waits for them all at once. This also drops the slices' copies."""
+    call = ("start", "rank", "tid")
+    waits = sort_rows(waits, *(waits[name] for name in call))
+    groups = Groups(*(waits[name] for name in call))
+    return waits.take(groups.greatest(waits["end"], waits["arrival"], -waits["late"], waits["operation"]))
+
+
+def _union_by_rank(rank: Array, start: Array, end: Array, size: int) -> Array:
+    by_start, by_end = np.argsort(combine(rank, start)), np.argsort(combine(rank, end))
+    rank, start, end = rank[by_start], start[by_start], end[by_end]
+    uncovered_from = np.where(changes(rank), start, np.maximum(start, np.roll(end, 1)))
+    return sum_by(rank, end - uncovered_from, size)
+
+
+def _lateness(waits: Array, errors: ClockErrors) -> dict[tuple[WaitKind, int], Lateness]:
+    length, error = waits["end"] - waits["start"], errors.between(waits["rank"], waits["late"])
+    key = waits["operation"].astype(np.int64) * len(WaitKind) + waits["kind"]
+    found = {}
+    for value in np.unique(key).tolist():
+        rows = np.flatnonzero(key == value)
+        late = waits["late"][rows]
+        operation, kind = divmod(value, len(WaitKind))
+        found[WaitKind(kind), operation] = Lateness(
+            np.bincount(late, minlength=errors.size),
+            sum_by(late, length[rows], errors.size),
+            sum_by(late, error[rows], errors.size),
+        )
+    return found

@@ -1,0 +1,217 @@
+"""What the report says, in order. No section grows with the number of ranks."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.console import RenderableType
+
+from hpcprof.reduce.wording import counted, duration, percent, rank_list, shortened, size
+from hpcprof.report.layout import heading, paragraph, table
+
+Report = dict[str, Any]
+Section = Iterator[RenderableType]
+
+_MOST_ROWS = 8
+_MOST_RANKS = 5
+_MOST_WARNINGS = 12
+
+_SPREAD = ("min", "mean", "max", "at rank")
+_TITLES = {
+    "kernel_dispatch": "Kernels",
+    "memory_copy": "Copies",
+    "memory_allocation": "Allocations",
+    "mpi_api": "MPI calls",
+    "rccl_api": "RCCL and NCCL calls",
+    "marker_api": "Markers",
+    "hip_api": "HIP calls",
+    "hsa_api": "HSA calls",
+    "cuda_api": "CUDA calls",
+    "opencl_api": "OpenCL calls",
+    "rocdecode_api": "rocDecode calls",
+    "openmp": "OpenMP",
+}
+_METHODS = {"reference": "the reference", "samples": "aligned by sampling", "wall": "aligned by the wall clock"}
+_WAIT_KINDS = {"collective": "collective", "late_sender": "late sender", "setup": "set-up"}
+
+
+def sections(report: Report, flat: bool) -> Section:
+    for section in (_opening, _data, _endings, _time, _findings, _late, _gpu):
+        yield from section(report)
+    for category in sorted(report["totals"], key=[*_TITLES, *report["totals"]].index):
+        yield from _totals(report, category, None if flat else _MOST_ROWS)
+
+
+def _opening(report: Report) -> Section:
+    launch = report["launch"]
+    yield paragraph(f"hpcprof: {shortened(shlex.join(launch['command']) or launch['key'], 70)}", "bold", indent=0)
+    ranks = counted(launch["size"], "rank")
+    if report["missing_ranks"]:
+        ranks = f"{len(report['ranks']):,} of {ranks}"
+    yield paragraph(f"{ranks} on {counted(launch['hosts'], 'node')}, {duration(report['elapsed_ns'])}", indent=0)
+    yield heading("Verdict")
+    for line in report["verdict"]:
+        yield paragraph(line, "bold cyan")
+
+
+def _data(report: Report) -> Section:
+    recording, matching = report["recording"], report["matching"]
+    yield heading("Data")
+    line = f"{counted(recording['events'], 'event')}, {recording['dropped'] or 'none'} dropped."
+    if recording["recorder_cpu_ns"]:
+        each = recording["recorder_cpu_ns"] / len(report["ranks"])
+        line += f" The recorder used {duration(each)} of CPU time per rank."
+    yield paragraph(line)
+    yield paragraph(_clocks(report["clocks"]))
+    if "mpi_api" in report["totals"]:
+        messages, collectives = counted(matching["messages"], "message"), counted(matching["collectives"], "collective")
+        yield paragraph(f"Matched {messages} and {collectives}.")
+    for warning in report["warnings"][:_MOST_WARNINGS]:
+        yield paragraph(shortened(warning, 600), "yellow")
+    yield from _rest(len(report["warnings"]) - _MOST_WARNINGS)
+
+
+def _clocks(clocks: Sequence[Report]) -> str:
+    if len(clocks) == 1:
+        return "All ranks share one clock."
+    parts = []
+    for method, count in Counter(clock["method"] for clock in clocks).items():
+        alike = [clock for clock in clocks if clock["method"] == method]
+        error = max(clock["error_ns"] for clock in alike)
+        drift = max(abs(clock["drift_ppm"] or 0) for clock in alike)
+        part = f"{alike[0]['host'] if count == 1 else count} {_METHODS.get(method, method)}"
+        parts.append(
+            part + (f", to {duration(error)}" if error else "") + (f" (drift {drift:.1f} ppm)" if drift else "")
+        )
+    return f"Clocks: {'; '.join(parts)}."
+
+
+def _endings(report: Report) -> Section:
+    endings = report["endings"]
+    if endings[0]["normal"]:
+        yield paragraph("Every recorded rank exited normally.")
+        return
+    yield heading("How it ended")
+    for ending in endings[:_MOST_RANKS]:
+        inside = f", inside {shortened(ending['inside'])}" if ending["inside"] else ""
+        when = duration(ending["first_end_ns"])
+        yield paragraph(f"At {when}, {rank_list(ending['ranks'])}: {ending['how']}{inside}.")
+    yield from _rest(len(endings) - _MOST_RANKS)
+
+
+def _time(report: Report) -> Section:
+    whole = sum(part["total_ns"] for part in report["time"])
+    yield heading("Where the time went")
+    yield table(
+        ("per rank", "share", *_SPREAD),
+        (
+            (part["label"], percent(part["total_ns"], whole), *_spread(part))
+            for part in report["time"]
+            if part["max_ns"]
+        ),
+    )
+
+
+def _findings(report: Report) -> Section:
+    if report["findings"]:
+        yield heading("Findings")
+    for number, finding in enumerate(report["findings"][:_MOST_RANKS], 1):
+        cost = f"{duration(finding['cost_ns'])}, {percent(finding['cost_ns'], report['elapsed_ns'])} of the run"
+        yield paragraph(f"{number}. {finding['title']} ({cost})", "bold")
+        yield paragraph(finding["evidence"], indent=5)
+        yield paragraph(f"Next: {finding['advice']}", indent=5)
+    yield from _rest(len(report["findings"]) - _MOST_RANKS)
+
+
+def _late(report: Report) -> Section:
+    waits = report["waits"]
+    if waits["total_ns"]:
+        yield heading("Who was late")
+        if report["stragglers"]:
+            yield table(
+                ("rank", "caused wait", "share", "waits for it", "mean lateness"),
+                (
+                    (
+                        f"{entry['rank']} on {entry['host']}",
+                        duration(entry["caused_wait_ns"]),
+                        percent(entry["caused_wait_ns"], waits["total_ns"]),
+                        f"{entry['waits']:,}",
+                        duration(entry["mean_lateness_ns"]),
+                    )
+                    for entry in report["stragglers"][:_MOST_RANKS]
+                ),
+            )
+            yield from _rest(len(report["stragglers"]) - _MOST_RANKS)
+        else:
+            yield paragraph("No rank's mean lateness exceeds the clock error.")
+    if waits["by_call"]:
+        yield heading("Waits, summed over ranks")
+        yield table(
+            ("operation", "kind", "waits", "time", "most for rank", "share"),
+            (
+                (
+                    entry["call"],
+                    _WAIT_KINDS[entry["kind"]],
+                    f"{entry['waits']:,}",
+                    duration(entry["wait_ns"]),
+                    "-" if entry["late_rank"] is None else str(entry["late_rank"]),
+                    "-" if entry["late_rank"] is None else percent(entry["late_rank_wait_ns"], entry["wait_ns"]),
+                )
+                for entry in waits["by_call"][:_MOST_ROWS]
+            ),
+        )
+        yield from _rest(len(waits["by_call"]) - _MOST_ROWS)
+
+
+def _gpu(report: Report) -> Section:
+    if report["gpu"]:
+        yield heading("Devices")
+        shown = (part for part in report["gpu"] if part["max_ns"] or part["part"] == "idle")
+        yield table(("per rank", *_SPREAD), ((part["label"], *_spread(part)) for part in shown))
+
+
+def _totals(report: Report, category: str, limit: int | None) -> Section:
+    totals = report["totals"][category]
+    entries = totals["by_name"][:limit]
+    sized = any(entry.get("bytes") for entry in entries)
+    yield heading(f"{_TITLES.get(category, category)}, time per rank")
+    yield table(
+        ("name", "count", *(["bytes"] if sized else []), *_SPREAD),
+        (
+            (_label(entry), f"{entry['count']:,}", *([size(entry["bytes"])] if sized else []), *_spread(entry))
+            for entry in entries
+        ),
+    )
+    if hidden := totals["distinct_names"] - len(entries):
+        yield paragraph(f"and {counted(hidden, 'more name')}" + ("; --flat lists them" if limit else ""), "dim")
+    if category == "memory_copy":
+        yield heading("Copies, bandwidth")
+        yield table(
+            ("name", "direction", "mean size", "bandwidth"),
+            (
+                (
+                    _label(entry),
+                    entry["direction"].replace("_", " "),
+                    size(entry["bytes"] / entry["count"]),
+                    "-" if entry["bytes_per_second"] is None else f"{size(entry['bytes_per_second'])}/s",
+                )
+                for entry in entries
+            ),
+        )
+    if category == "memory_allocation" and (peak := report["peak_memory"]):
+        least, mean, most = (size(peak[f"{key}_bytes"]) for key in ("min", "mean", "max"))
+        yield paragraph(f"Peak on one device: min {least}, mean {mean}, max {most} at rank {peak['max_rank']}.")
+
+
+def _label(entry: Report) -> str:
+    return entry["name"] or "(no name)"
+
+
+def _spread(entry: Report) -> tuple[str, ...]:
+    return *(duration(entry[f"{key}_ns"]) for key in ("min", "mean", "max")), str(entry["max_rank"])
+
+
+def _rest(count: int) -> Section:
+    if count > 0:
+        yield paragraph(f"and {count:,} more in report.json", "dim")
