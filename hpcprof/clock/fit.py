@@ -111,10 +111,14 @@ def _agreed(t: Floats, upper: Floats, lower: Floats) -> NDArray[np.bool_]:
     """Delay only widens a round trip's limits. One that excludes the limits of several neighbours is damaged."""
     near = _windows(len(t), _VOTERS)
     apart = np.abs(t[near] - t[:, None])
-    allowed = DRIFT_RANGE * apart + np.minimum(2 * MAX_DRIFT * apart, abs(_median(upper - lower))) + _NOISE_NS
-    excluded = np.maximum(lower[near] - upper[:, None], lower[:, None] - upper[near]) > allowed
+    gaps = np.maximum(lower[near] - upper[:, None], lower[:, None] - upper[near]) - _NOISE_NS
     # Three objections are enough, because neighbours that were held up are too wide to object.
-    agreed: NDArray[np.bool_] = excluded.sum(axis=1) < min(3, near.shape[1] / 2)
+    enough = min(3, near.shape[1] / 2)
+    allowed = DRIFT_RANGE * apart + np.minimum(2 * MAX_DRIFT * apart, abs(_median(upper - lower)))
+    agreed: NDArray[np.bool_] = (gaps > allowed).sum(axis=1) < enough
+    if 2 * agreed.sum() < len(t):
+        # Where most disagree, the likelier fault is in the drift that was taken out of the limits.
+        agreed = (gaps > 2 * MAX_DRIFT * apart).sum(axis=1) < enough
     return agreed
 
 
