@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> int:
 
     report = current_report(args.directory)
     if report is None:
-        print("hpcprof: no up-to-date merge here, so reading the rank files; `merge` saves the result", file=sys.stderr)
         report = reduce_locally(args.directory)
+        print("hpcprof: no up-to-date merge, so this is from the rank files; `hpcprof merge` saves it", file=sys.stderr)
     print_report(report, args.flat)
     return 0
