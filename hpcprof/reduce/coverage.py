@@ -13,7 +13,8 @@ Intervals = tuple[Array, Array]
 def unite(pieces: Sequence[Intervals]) -> Intervals:
     """The same time as sorted intervals that do not touch."""
     # Starts and ends can be sorted apart: the time covered does not depend on which end belongs to which start.
-    starts, ends = (np.sort(np.concatenate(side)) for side in zip(*pieces, strict=True))
+    # The stable sort is the faster one on pieces that are nearly in order.
+    starts, ends = (np.sort(np.concatenate(side), kind="stable") for side in zip(*pieces, strict=True))
     gaps = np.flatnonzero(starts[1:] > ends[:-1])
     return np.concatenate([starts[:1], starts[gaps + 1]]), np.concatenate([ends[gaps], ends[-1:]])
 

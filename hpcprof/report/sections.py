@@ -92,7 +92,8 @@ def _endings(report: Report) -> Section:
     if endings[0]["normal"]:
         yield paragraph("Every recorded rank exited normally.")
         return
-    yield heading("How it ended")
+    running = any(rank["end_state"] == "running" for rank in report["ranks"])
+    yield heading("Where the ranks are" if running else "How it ended")
     for ending in endings[:_MOST_RANKS]:
         inside = f", inside {shortened(ending['inside'])}" if ending["inside"] else ""
         when = duration(ending["first_end_ns"])

@@ -96,13 +96,17 @@ class RankReader:
 
     def chunk_extents(self, table: str) -> Columns:
         """`least_start` and `greatest_end` of each piece that `chunks` yields for a table of events."""
-        index = self.read("chunk_index")
+        index = self._chunk_index
         mine = self.names[index["table"]] == table
         extents = {name: index[name][mine] for name in ("least_start", "greatest_end")}
         if newest := self._snapshot.newest.get(table):
             extents["least_start"] = np.append(extents["least_start"], newest["start"].min())
             extents["greatest_end"] = np.append(extents["greatest_end"], newest["end"].max())
         return extents
+
+    @cached_property
+    def _chunk_index(self) -> Columns:
+        return self.read("chunk_index")
 
     def _stored_rows(self, table: str, columns: list[Column], start: int | None, end: int | None) -> Iterator[Columns]:
         if sealed := self._snapshot.sealed.get(table, 0):

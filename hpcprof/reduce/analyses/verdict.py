@@ -51,7 +51,10 @@ def _health(report: Report) -> Iterator[str]:
     if any(rank["end_state"] == "running" for rank in report["ranks"]):
         yield "The job is still running; this is what it has done so far."
     elif not first["normal"]:
-        yield f"The job did not end normally. First to go: {rank_list(first['ranks'])}, {first['how']}."
+        alike = (rank for ending in report["endings"] if ending["how"] == first["how"] for rank in ending["ranks"])
+        others_failed = any(not ending["normal"] and ending["how"] != first["how"] for ending in report["endings"])
+        ending = f"{rank_list(alike)}, {first['how']}"
+        yield f"The job did not end normally{'. First to go' if others_failed else ''}: {ending}."
     if report["missing_ranks"] or report["unreadable_files"] or report["recording"]["dropped"]:
         yield "The data is incomplete."
 
