@@ -15,10 +15,10 @@ _HELP_FLAGS = ("-h", "--help")
 
 def main(arguments: list[str]) -> int:
     asks_for_help = len(arguments) == 2 and arguments[0] == "run" and arguments[1] in _HELP_FLAGS
-    if arguments and arguments[0] not in (*COMMANDS, *_HELP_FLAGS, "--version") and not asks_for_help:
-        run.become_supervisor(arguments)
-    parsed = _parser().parse_args(arguments)
     try:
+        if arguments and arguments[0] not in (*COMMANDS, *_HELP_FLAGS, "--version") and not asks_for_help:
+            run.become_supervisor(arguments)
+        parsed = _parser().parse_args(arguments)
         status: int = importlib.import_module(f"hpcprof.cli.{parsed.command}").run(parsed)
         sys.stdout.flush()
         return status

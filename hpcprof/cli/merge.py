@@ -6,10 +6,9 @@ import signal
 import sys
 from pathlib import Path
 
-HELP = "combine the rank files in DIR into merged.h5, report.json and report.html, and print the report"
+from hpcprof.record.launchers import place_task
 
-# The innermost launcher first: under mpirun inside a batch job, Slurm's number is not the task's.
-_TASK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "FLUX_TASK_RANK", "SLURM_PROCID")
+HELP = "combine the rank files in DIR into merged.h5, report.json and report.html, and print the report"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if not _is_first_task():
+    if place_task(os.environ).rank != 0:
         return 0
     # A time limit should not leave gigabytes of temporary files on the node.
     previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
@@ -49,10 +48,6 @@ def _merge(args: argparse.Namespace) -> None:
         write_outputs(args.directory, report, as_html(report), sources)
     finally:
         print_report(report)
-
-
-def _is_first_task() -> bool:
-    return next((os.environ[name] for name in _TASK_VARIABLES if os.environ.get(name)), "0") == "0"
 
 
 def _positive(text: str) -> int:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from hpcprof import _collector
+from hpcprof.errors import HpcprofError
 from hpcprof.record.options import OPTIONS
 
 HELP = "record a program, and exit as it did (the word `run` may be left out)"
@@ -28,5 +28,8 @@ def become_supervisor(arguments: list[str]) -> NoReturn:
     entries = Path("/proc/self/environ").read_bytes().split(b"\0")
     environment = dict(entry.partition(b"=")[::2] for entry in entries if entry.find(b"=") > 0)
     environment[b"HPCPROF_PYTHON"] = os.fsencode(sys.executable)
-    supervisor = Path(_collector.__file__).parent / "native" / "hpcprof"
-    os.execve(supervisor, ["hpcprof", *arguments], environment)
+    # Not relative to this file: in a checkout, the sources hide the installed package.
+    for folder in sys.path:
+        if (supervisor := Path(folder, "hpcprof/native/hpcprof")).is_file():
+            os.execve(supervisor, ["hpcprof", *arguments], environment)
+    raise HpcprofError("recording needs the compiled parts: run `pip install .` first")

@@ -68,7 +68,7 @@ _LAUNCHERS = (
 
 
 def place_task(environment: Environment) -> Placement:
-    """For the task that the launcher started: the supervisor, whose child the caller is."""
+    """For the task that the launcher started: the caller, or its parent."""
     placement = _detect(environment, hydra_key=_hydra_control_port(os.getppid()))
     if placement and (placement.size != 1 or placement.launcher == "slurm"):
         return placement

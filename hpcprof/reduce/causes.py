@@ -73,7 +73,7 @@ def _last_synchronised(waits: Array, size: int) -> Array:
     since = _Index(pair, arrival).latest(pair, waits["start"])
 
     # Ranks that waited in one collective were released by the same arrival. Step back through both ranks' lists.
-    collective = waits["kind"] != WaitKind.LATE_SENDER
+    collective = np.isin(waits["kind"], (WaitKind.COLLECTIVE, WaitKind.SETUP))
     releases = _Index(rank[collective], arrival[collective])
     searching, until = np.arange(len(waits)), waits["start"]
     for _ in range(_SYNCHRONISATION_SEARCH_STEPS):

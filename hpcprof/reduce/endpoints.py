@@ -35,7 +35,8 @@ def _topic(name: str, /, **fields: str) -> Topic:
 _MESSAGE = {"channel": "u8", "seq": "i8", "posted": "i8", "bytes": "i8", "request": "i8", "rank": "i4"}
 _CALL = {"start": "i8", "end": "i8", "tid": "i4", "operation": "u4"}
 SENDS = _topic("sends", **_MESSAGE, cancelled="?")
-RECEIVES = _topic("receives", **_MESSAGE, **_CALL, freed="?", probed="?")
+SEND_CALLS = _topic("send_calls", **_CALL, channel="u8", seq="i8", rank="i4")  # the calls in which sends completed
+RECEIVES = _topic("receives", **_MESSAGE, **_CALL, freed="?")
 COLLECTIVES = _topic(
     "collectives",
     **_CALL,
@@ -96,9 +97,9 @@ class EndpointScan(Scan[None, Mailed]):
         role, blocking, finished = rows["role"], rows["request"] == 0, rows["unfinished"] == 0
         never = np.zeros(len(role), bool)
         stage = np.where(blocking, np.where(finished, Stage.BLOCKING, Stage.UNFINISHED), Stage.POSTED)
-        receives = (role == Role.RECEIVE) & blocking & finished & ~self.rank.by_name(rows["name"], names.is_probe)
         self._mail_sends({**rows, "cancelled": never}, role == Role.SEND)
-        self._mail_receives({**rows, "freed": never}, receives)
+        self._mail_send_calls(rows, (role == Role.SEND) & blocking & finished)
+        self._mail_receives({**rows, "freed": never}, (role == Role.RECEIVE) & blocking & finished)
         self._mail_collectives({**rows, "stage": stage}, role >= Role.ALL_TO_ALL)
 
     def _add_requests(self, rows: Columns) -> None:
@@ -107,6 +108,7 @@ class EndpointScan(Scan[None, Mailed]):
         freed, completed = state == RequestState.FREED, (state == RequestState.COMPLETED) & (rows["unfinished"] == 0)
         stage = np.where(completed, Stage.COMPLETED, Stage.POSTED)
         self._mail_sends({**rows, "cancelled": cancelled}, (role == Role.SEND) & (started | cancelled))
+        self._mail_send_calls(rows, (role == Role.SEND) & completed)
         self._mail_receives({**rows, "freed": freed}, (role == Role.RECEIVE) & (completed | freed))
         self._mail_collectives({**rows, "stage": stage}, (role >= Role.ALL_TO_ALL) & (started | completed))
 
@@ -115,10 +117,14 @@ class EndpointScan(Scan[None, Mailed]):
             rows["channel"] = scatter(rows["comm"], rows["rank"], rows["peer"], rows["tag"])
             self._mail(SENDS, rows["channel"], rows)
 
+    def _mail_send_calls(self, rows: Columns, chosen: Array) -> None:
+        if rows := self._matchable_messages(rows, chosen, np.zeros(len(chosen), np.int64)):
+            rows["channel"] = scatter(rows["comm"], rows["rank"], rows["peer"], rows["tag"])
+            self._mail_waiters(SEND_CALLS, rows["channel"], rows)
+
     def _mail_receives(self, rows: Columns, chosen: Array) -> None:
         if rows := self._matchable_messages(rows, chosen, np.ones(len(chosen), np.int64)):
             rows["channel"] = scatter(rows["comm"], rows["peer"], rows["rank"], rows["tag"])
-            rows["probed"] = self.rank.by_name(rows["name"], names.receives_probed_message)
             self._mail_waiters(RECEIVES, rows["channel"], rows)
 
     def _mail_collectives(self, rows: Columns, chosen: Array) -> None:

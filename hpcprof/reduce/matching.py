@@ -8,7 +8,7 @@ import numpy as np
 
 from hpcprof.reduce.arrays import records
 from hpcprof.reduce.collectives import OpenCollective, match_collectives
-from hpcprof.reduce.endpoints import COLLECTIVES, RECEIVES, SENDS
+from hpcprof.reduce.endpoints import COLLECTIVES, RECEIVES, SEND_CALLS, SENDS
 from hpcprof.reduce.exchange import Mail, Topic
 from hpcprof.reduce.job import Job
 from hpcprof.reduce.messages import match_messages
@@ -19,6 +19,7 @@ class WaitKind(IntEnum):
     COLLECTIVE = 0
     LATE_SENDER = 1
     SETUP = 2
+    LATE_RECEIVER = 3
 
 
 # `rank` waited from `start` to `end` for `late`. Its `arrival` is the same as `end`, but for the clocks' error.
@@ -79,10 +80,12 @@ class Matcher:
         return result
 
     def _match_messages(self, partition: int, mail: Mail, result: Matching) -> None:
-        found = match_messages(self._receive(SENDS, partition, mail), self._receive(RECEIVES, partition, mail))
+        found = match_messages(*(self._receive(topic, partition, mail) for topic in (SENDS, SEND_CALLS, RECEIVES)))
         result.messages, result.unmatched = found.matched, found.unmatched
         kind = np.full(len(found.sent), WaitKind.LATE_SENDER, np.uint8)
         self._mail_waits(found.receives, found.sent, found.sender, kind, mail, result)
+        kind = np.full(len(found.received), WaitKind.LATE_RECEIVER, np.uint8)
+        self._mail_waits(found.send_calls, found.received, found.receiver, kind, mail, result)
 
     def _match_collectives(self, partition: int, mail: Mail, result: Matching) -> None:
         found = match_collectives(self._receive(COLLECTIVES, partition, mail))

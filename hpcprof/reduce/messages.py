@@ -14,11 +14,14 @@ class Messages:
     receives: Array  # those that have a send, and a call that completed them
     sent: Array  # when each one's send began
     sender: Array
+    send_calls: Array  # those during which the receive was posted
+    received: Array  # when that was
+    receiver: Array
     matched: int
     unmatched: Counter[str]  # endpoints, by reason
 
 
-def match_messages(sends: Array, receives: Array) -> Messages:
+def match_messages(sends: Array, send_calls: Array, receives: Array) -> Messages:
     sends = _without_cancelled(sends)
     channel = dense(np.concatenate([sends["channel"], receives["channel"]]))
     seq = np.concatenate([sends["seq"], _in_posting_order(receives, channel[len(sends) :])])
@@ -41,7 +44,31 @@ def match_messages(sends: Array, receives: Array) -> Messages:
     fits = np.where(receives["freed"], sends["bytes"] <= receives["bytes"], sends["bytes"] == receives["bytes"])
     unmatched["sizes_differ"] = 2 * int((~fits).sum())
     timed = np.flatnonzero(fits & ~receives["freed"])
-    return Messages(receives.take(timed), sends["posted"][timed], sends["rank"][timed], int(fits.sum()), unmatched)
+    calls, awaited = _held_up(send_calls, sends[fits], receives[fits])
+    return Messages(
+        receives=receives.take(timed),
+        sent=sends["posted"][timed],
+        sender=sends["rank"][timed],
+        send_calls=calls,
+        received=awaited["posted"],
+        receiver=awaited["rank"],
+        matched=int(fits.sum()),
+        unmatched=unmatched,
+    )
+
+
+def _held_up(calls: Array, sends: Array, receives: Array) -> tuple[Array, Array]:
+    """The send calls that were still running when their receive was posted, and those receives.
+
+    A send that returned earlier was buffered, and needed nobody. `sends` are sorted by channel and seq.
+    """
+    if not len(sends):
+        return calls[:0], receives
+    key = combine(*(np.concatenate([sends[name], calls[name]]) for name in ("channel", "seq")))
+    message = np.minimum(np.searchsorted(key[: len(sends)], key[len(sends) :]), len(sends) - 1)
+    posted = receives["posted"][message]
+    held = np.flatnonzero((key[message] == key[len(sends) :]) & (calls["start"] < posted) & (posted <= calls["end"]))
+    return calls.take(held), receives.take(message[held])
 
 
 def _without_cancelled(sends: Array) -> Array:
@@ -59,11 +86,10 @@ def _in_posting_order(receives: Array, channel: Array) -> Array:
     """The seq of the message that each receive got.
 
     MPI gives a channel's messages to receives in the order of posting, but a wildcard receive learns its channel, and
-    so takes its number, only on completion. A probed message was claimed by its probe, and keeps its number.
+    so takes its number, only on completion.
     """
     seq: Array = receives["seq"].copy()
-    rows = np.flatnonzero(~receives["probed"])
-    rows = rows[np.argsort(combine(channel[rows], seq[rows]))]
+    rows = np.argsort(combine(channel, seq))
     channel, posted = channel[rows], receives["posted"][rows]
     if (changes(channel)[1:] | (posted[1:] > posted[:-1])).all():
         return seq

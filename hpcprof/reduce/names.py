@@ -7,6 +7,7 @@ _SETUP = re.compile(
     r"MPI_(Init|Init_thread|Finalize|Session_init|Session_finalize|Cart_create|Cart_sub|Graph_create"
     r"|(Comm_(accept|connect|create|disconnect|dup|free|idup|join|spawn|split)|Dist_graph_create|Intercomm_)\w*)"
 )
+_PROBES = ("MPI_Probe", "MPI_Iprobe", "MPI_Mprobe", "MPI_Improbe")
 _COMMUNICATION_KERNELS = ("ncclDevKernel", "ncclKernel", "ncclSymk", "rccl", "msccl")
 
 
@@ -25,17 +26,9 @@ def is_setup(call: str) -> bool:
     return _SETUP.fullmatch(call) is not None
 
 
-def is_probe(call: str) -> bool:
-    return call in ("MPI_Probe", "MPI_Iprobe", "MPI_Mprobe", "MPI_Improbe")
-
-
-def receives_probed_message(call: str) -> bool:
-    return operation(call) in ("MPI_Mrecv", "MPI_Imrecv")
-
-
 def moves_no_data(call: str) -> bool:
     """Its `bytes`, if any, describe a transfer that another row accounts for."""
-    return is_probe(call) or operation(call).endswith("_init")
+    return call in _PROBES or operation(call).endswith("_init")
 
 
 def is_communication_kernel(kernel: str) -> bool:

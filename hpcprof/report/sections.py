@@ -33,7 +33,12 @@ _TITLES = {
     "openmp": "OpenMP",
 }
 _METHODS = {"reference": "the reference", "samples": "aligned by sampling", "wall": "aligned by the wall clock"}
-_WAIT_KINDS = {"collective": "collective", "late_sender": "late sender", "setup": "set-up"}
+_WAIT_KINDS = {
+    "collective": "collective",
+    "late_sender": "late sender",
+    "late_receiver": "late receiver",
+    "setup": "set-up",
+}
 
 
 def sections(report: Report, flat: bool) -> Section:

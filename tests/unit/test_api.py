@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 from generate_job import Shape, generate
-from handmade_job import HandmadeJob
+from support.handmade_job import HandmadeJob
 
 import hpcprof
 from hpcprof.errors import HpcprofError

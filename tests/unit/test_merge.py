@@ -6,7 +6,7 @@ import subprocess
 import h5py
 import pytest
 from generate_job import FIELD_BYTES, SCRATCH_BYTES, SLOW_KERNEL, Shape, generate
-from handmade_job import WALL_ZERO, HandmadeJob, waited
+from support.handmade_job import WALL_ZERO, HandmadeJob, waited
 
 from hpcprof.cli import merge, report
 from hpcprof.errors import HpcprofError
@@ -133,6 +133,7 @@ def test_the_newest_launch_is_taken_and_an_empty_one_is_explained(tmp_path):
 def test_only_the_first_task_merges(job, monkeypatch, capsys):
     monkeypatch.setenv("SLURM_PROCID", "0")
     monkeypatch.setenv("PMI_RANK", "1")
+    monkeypatch.setenv("MPI_LOCALNRANKS", "2")
     assert command(merge, job) == 0
     assert not (job / "report.json").exists()
     assert capsys.readouterr().out == ""

@@ -2,7 +2,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from handmade_job import HandmadeJob, caused, waited
+from support.handmade_job import HandmadeJob, caused, waited
 
 from hpcprof.reduce import waits as stage_three
 

@@ -1,5 +1,5 @@
 import pytest
-from handmade_job import WALL_ZERO, WORLD, HandmadeJob, caused, totals, waited
+from support.handmade_job import WALL_ZERO, WORLD, HandmadeJob, caused, totals, waited
 
 from hpcprof.store.schema import RequestState, Role, Special
 
@@ -40,14 +40,32 @@ def test_a_wildcard_receive_gets_the_message_that_its_posting_earned(tmp_path):
     assert (report["matching"]["messages"], waited(report)) == (2, [200, 0])
 
 
-def test_a_probed_message_keeps_its_place(tmp_path):
+def test_a_matched_probe_does_the_waiting_and_its_receive_moves_the_bytes(tmp_path):
     job = HandmadeJob(tmp_path, 2)
-    job[1].send(50, 60, peer=0, bytes=1)
     job[1].send(300, 310, peer=0, bytes=2)
-    job[0].receive(100, 320, peer=1, seq=1, bytes=2)
-    job[0].receive(400, 410, peer=1, name="MPI_Mrecv", seq=0, bytes=1)
+    job[0].receive(100, 320, peer=1, name="MPI_Mprobe", bytes=2)
+    job[0].add("mpi_api", "MPI_Mrecv", 400, 410, bytes=2)
     report = job.report()
-    assert (report["matching"]["messages"], waited(report)) == (2, [200, 0])
+    assert (report["matching"]["messages"], waited(report)) == (1, [200, 0])
+    assert [totals(report, "mpi_api")[name]["bytes"] for name in ("MPI_Mprobe", "MPI_Mrecv")] == [0, 2]
+
+
+def test_a_send_waits_for_its_receive_unless_it_was_buffered(tmp_path):
+    job = HandmadeJob(tmp_path, 2)
+    job[0].send(10, 20, peer=1)
+    job[1].receive(50, 60, peer=0)
+    job[0].send(100, 320, peer=1)
+    job[1].receive(300, 330, peer=0)
+    job[0].send(400, 410, peer=1, name="MPI_Isend", request=1)
+    job[0].request(500, 700, Role.SEND, 1, "MPI_Isend", seq=2, request=1, posted=400)
+    job[1].request(800, 810, Role.RECEIVE, 0, "MPI_Irecv", request=1, posted=650)
+    report = job.report()
+    assert (waited(report), caused(report)) == ([350, 0], [0, 350])
+    assert [(entry["call"], entry["kind"], entry["wait_ns"]) for entry in report["waits"]["by_call"]] == [
+        ("MPI_Send", "late_receiver", 200),
+        ("MPI_Isend", "late_receiver", 150),
+    ]
+    assert report["matching"]["causality_violations"] == 0
 
 
 def test_a_cancelled_persistent_send_gives_way_to_the_next(tmp_path):

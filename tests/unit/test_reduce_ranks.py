@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from handmade_job import NODE_ZERO, HandmadeJob, totals
+from support.handmade_job import NODE_ZERO, HandmadeJob, totals
 
 from hpcprof.reduce.arrays import combine
 from hpcprof.store.info import OpenCall

@@ -2,7 +2,7 @@ import re
 
 import pytest
 from generate_job import Shape, generate
-from handmade_job import HandmadeJob
+from support.handmade_job import HandmadeJob
 
 from hpcprof.reduce.pipeline import reduce_locally
 from hpcprof.reduce.wording import duration, rank_list

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+SOURCES := pyproject.toml CMakeLists.txt $(shell find hpcprof src_cpp -type f -not -name '*.pyc')
+NATIVE := $(shell find src_cpp tests analysis -name '*.[ch]pp' -o -name '*.[ch]')
+# The demo and the tests run on one machine, with the MPI that pip installed.
+MPIEXEC := "$(BIN)/mpiexec" -iface lo
+
+.PHONY: help demo test lint format benchmark clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: $(VENV)/demo.installed ## Record a small MPI and OpenCL job with one slow rank, and print its report
+	rm -rf build/demo
+	$(MPIEXEC) -n 4 "$(BIN)/hpcprof" -o build/demo "$(BIN)/python" analysis/demo.py
+	"$(BIN)/hpcprof" merge build/demo
+
+test: $(VENV)/test.installed ## Run all the tests
+	rm -rf build/ranks
+	$(MPIEXEC) -n 3 "$(BIN)/hpcprof" -o build/ranks "$(BIN)/pytest" -q --with-mpi -p no:cacheprovider tests/ranks
+	"$(BIN)/pytest" -q
+
+lint: $(VENV)/lint.installed ## Check style and types
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+	@"$(BIN)/clang-format" --dry-run --Werror $(NATIVE)
+
+format: $(VENV)/lint.installed ## Format the sources
+	"$(BIN)/ruff" format
+	@"$(BIN)/clang-format" -i $(NATIVE)
+
+benchmark: $(VENV)/demo.installed ## Measure the cost of recording beside EZTrace
+	"$(BIN)/python" analysis/benchmarks/mpi_overhead.py
+
+clean: ## Remove what these targets made
+	rm -rf build $(VENV)
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+# A real install, not an editable one, so that the tests see what users get. CMAKE_ARGS reaches the build.
+$(VENV)/%.installed: $(SOURCES) $(VENV)/pyvenv.cfg
+	"$(BIN)/python" -m pip install --quiet '.[$*]'
+	touch $@
