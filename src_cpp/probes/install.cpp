@@ -1,5 +1,7 @@
 // The preloaded library's start: the list of probes that work through the hook layer.
 #include "probes/mpi/probe.hpp"
+#include "probes/nvtx/probe.hpp"
+#include "probes/opencl/probe.hpp"
 #include "runtime/hooks.hpp"
 #include "runtime/loader_hooks.hpp"
 #include "runtime/process.hpp"
@@ -9,6 +11,8 @@ namespace {
 
 constexpr void (*kProbes[])() = {
     mpi::install,
+    nvtx::install,
+    opencl::install,
 };
 
 // The tables of hooks are globals of other files. This runs after their initialisers because CMakeLists.txt links this

@@ -68,6 +68,12 @@ class Thread {
   bool defined_[kSlotCount];
 };
 
+// A value for `correlation` that no other call of this process has, whichever probe records it.
+inline int64_t next_correlation() {
+  static std::atomic<int64_t> last{0};
+  return last.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
 // One intercepted call. Fill in what is known, begin(), call the library, end(), fill in the rest.
 // From begin() to end() the recorder can see it, should it hang or crash.
 template <class Row>

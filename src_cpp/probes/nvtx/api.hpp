@@ -1,0 +1,62 @@
+// The little of NVTX that the probe uses. tests/apps/nvtx_declarations.cpp compares it with NVIDIA's headers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace hpcprof::nvtx {
+
+enum MessageType : int32_t { kAscii = 1, kWide = 2, kRegistered = 3 };
+
+struct Attributes {
+  uint16_t version, size;
+  uint32_t category;
+  int32_t color_type;
+  uint32_t color;
+  int32_t payload_type, reserved;
+  uint64_t payload;
+  int32_t message_type;
+  const void* message;
+};
+
+constexpr uint32_t kCallbacksTable = 1;
+enum Module : int { kCore = 1, kCore2 = 5 };
+
+using Function = void (*)();
+
+struct Callbacks {
+  size_t size;
+  // Each entry of the table points to where the caller keeps one function. The count includes the unused entry 0.
+  int (*get_functions)(Module module, Function*** table, unsigned* count);
+};
+
+using GetExportTable = const void* (*)(uint32_t table);
+
+// The functions that the probe supplies, and their places in each table.
+// clang-format off
+#define HPCPROF_NVTX_CORE(X) \
+  X(MarkEx, 1) \
+  X(MarkA, 2) \
+  X(MarkW, 3) \
+  X(RangeStartEx, 4) \
+  X(RangeStartA, 5) \
+  X(RangeStartW, 6) \
+  X(RangeEnd, 7) \
+  X(RangePushEx, 8) \
+  X(RangePushA, 9) \
+  X(RangePushW, 10) \
+  X(RangePop, 11)
+
+#define HPCPROF_NVTX_CORE2(X) \
+  X(DomainMarkEx, 1) \
+  X(DomainRangeStartEx, 2) \
+  X(DomainRangeEnd, 3) \
+  X(DomainRangePushEx, 4) \
+  X(DomainRangePop, 5) \
+  X(DomainRegisterStringA, 10) \
+  X(DomainRegisterStringW, 11) \
+  X(DomainCreateA, 12) \
+  X(DomainCreateW, 13)
+// clang-format on
+
+}  // namespace hpcprof::nvtx

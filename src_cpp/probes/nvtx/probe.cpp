@@ -1,0 +1,87 @@
+// The entry point, and the functions that it puts in NVTX's tables.
+#include "probes/nvtx/probe.hpp"
+
+#include <dlfcn.h>
+#include <sys/stat.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <initializer_list>
+
+#include "probes/nvtx/ranges.hpp"
+
+namespace hpcprof::nvtx {
+namespace {
+
+void MarkEx(const Attributes* attributes) { mark(nullptr, attributes); }
+void MarkA(const char* text) { mark(nullptr, text); }
+void MarkW(const wchar_t* text) { mark(nullptr, text); }
+uint64_t RangeStartEx(const Attributes* attributes) { return start(nullptr, attributes); }
+uint64_t RangeStartA(const char* text) { return start(nullptr, text); }
+uint64_t RangeStartW(const wchar_t* text) { return start(nullptr, text); }
+void RangeEnd(uint64_t id) { end(id); }
+int RangePushEx(const Attributes* attributes) { return push(nullptr, attributes); }
+int RangePushA(const char* text) { return push(nullptr, text); }
+int RangePushW(const wchar_t* text) { return push(nullptr, text); }
+int RangePop() { return pop(nullptr); }
+
+void DomainMarkEx(Label* domain, const Attributes* attributes) { mark(domain, attributes); }
+uint64_t DomainRangeStartEx(Label* domain, const Attributes* attributes) { return start(domain, attributes); }
+void DomainRangeEnd(Label*, uint64_t id) { end(id); }
+int DomainRangePushEx(Label* domain, const Attributes* attributes) { return push(domain, attributes); }
+int DomainRangePop(Label* domain) { return pop(domain); }
+Label* DomainRegisterStringA(Label*, const char* text) { return register_label(text); }
+Label* DomainRegisterStringW(Label*, const wchar_t* text) { return register_label(text); }
+Label* DomainCreateA(const char* name) { return register_label(name); }
+Label* DomainCreateW(const wchar_t* name) { return register_label(name); }
+
+struct Entry {
+  unsigned index;
+  Function function;
+};
+
+// NVTX turns the entries that are left alone into calls that do nothing.
+bool fill(const Callbacks& callbacks, Module module, std::initializer_list<Entry> entries) {
+  Function** table = nullptr;
+  unsigned count = 0;
+  if (!callbacks.get_functions(module, &table, &count) || !table) return false;
+  for (const Entry& entry : entries) {
+    if (entry.index < count && table[entry.index]) *table[entry.index] = entry.function;
+  }
+  return true;
+}
+
+bool is_this_library(const char* path) {
+  Dl_info self;
+  struct stat ours, theirs;
+  if (!dladdr(reinterpret_cast<void*>(install), &self)) return true;
+  return std::strcmp(path, self.dli_fname) == 0 || (stat(self.dli_fname, &ours) == 0 && stat(path, &theirs) == 0 &&
+                                                    ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino);
+}
+
+}  // namespace
+
+void install() {
+  hold_labels_across_fork();
+  const char* path = std::getenv(kInjectionVariable);
+  if (Thread* thread = path && *path && !is_this_library(path) ? Thread::current() : nullptr) {
+    char text[600];
+    std::snprintf(text, sizeof text,
+                  "NVTX markers are not recorded: %s names another tool (%.400s). Unset it to record them.",
+                  kInjectionVariable, path);
+    thread->note("warning", text);
+  }
+}
+
+// Every library that includes NVTX has tables of its own and calls this, perhaps before install() has run.
+extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtx2(GetExportTable get_export_table) {
+  const auto* callbacks = static_cast<const Callbacks*>(get_export_table(kCallbacksTable));
+  if (!callbacks || callbacks->size < sizeof *callbacks) return 0;
+#define X(name, index) {index, reinterpret_cast<Function>(name)},
+  const bool filled = fill(*callbacks, kCore, {HPCPROF_NVTX_CORE(X)});
+  fill(*callbacks, kCore2, {HPCPROF_NVTX_CORE2(X)});
+#undef X
+  return filled;
+}
+
+}  // namespace hpcprof::nvtx

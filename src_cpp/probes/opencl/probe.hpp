@@ -1,0 +1,8 @@
+// The OpenCL probe.
+#pragma once
+
+namespace hpcprof::opencl {
+
+void install();
+
+}  // namespace hpcprof::opencl
