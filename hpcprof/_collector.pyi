@@ -1,4 +1,4 @@
-from hpcprof.store.codec import Columns
+from hpcprof.store.codec import Array, Columns
 
 class Batch:
     """What one process has done since the last harvest. The counts are totals; text columns number the texts."""
@@ -22,3 +22,9 @@ class Collector:
 
     def harvest(self) -> tuple[int, list[bytes], list[Batch]]:
         """The time, the texts that are new (numbered on from the last harvest's), and a batch for each process."""
+
+def keep_freed_memory() -> None:
+    """Tunes malloc for the whole process, so only for one that does nothing but record."""
+
+def shuffled(values: Array) -> bytes | None:
+    """What HDF5's shuffle filter makes of contiguous values. None if they are all the same."""

@@ -8,7 +8,7 @@ import sys
 import time
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
-from hpcprof._collector import Collector
+from hpcprof._collector import Collector, keep_freed_memory
 
 if TYPE_CHECKING:
     from hpcprof.record.recorder import Recorder
@@ -27,6 +27,7 @@ class _Ending(NamedTuple):
 def main(arguments: list[str]) -> NoReturn:
     listener, control, ticks, start_ns = map(int, arguments[:4])
     cpus = _widen_affinity()
+    keep_freed_memory()
     collector = Collector(listener, ticks, start_ns)  # first: it serves the application while numpy and h5py load
     try:
         _record(collector, control, start_ns, arguments[4:], cpus)

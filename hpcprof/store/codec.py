@@ -5,6 +5,7 @@ Two encodings make columns compress, and each run of rows decodes without any ot
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -48,9 +49,16 @@ def decode(column: Column, stored: Array, start: Array | None) -> Array:
 
 
 def compress(stored: Array) -> bytes:
-    """The bytes that HDF5's shuffle and deflate filters would give, at a third of their cost."""
-    planes = np.ascontiguousarray(stored).view(np.uint8).reshape(-1, stored.itemsize).T
-    return isal_zlib.compress(np.ascontiguousarray(planes).data, 1)
+    """The bytes that HDF5's shuffle and deflate filters would give, at a fraction of their cost."""
+    from hpcprof._collector import shuffled  # here, because reading needs no compiled code
+
+    planes = shuffled(np.ascontiguousarray(stored))
+    return isal_zlib.compress(planes, 1) if planes else compress_constant(stored[:1].tobytes(), len(stored))
+
+
+@lru_cache(maxsize=256)
+def compress_constant(value: bytes, count: int) -> bytes:
+    return isal_zlib.compress(b"".join(bytes([byte]) * count for byte in value), 1)
 
 
 def decompress(data: bytes, dtype: str, rows: int) -> Array:

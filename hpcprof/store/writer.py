@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -120,7 +121,7 @@ class _TableWriter:
     def __init__(self, file: h5py.File, table: Table) -> None:
         self.sealed = 0
         self._table = table
-        self._parts: list[Columns] = []
+        self._parts: deque[Columns] = deque()
         self._waiting = 0
         self._dirty = False
         group = file.create_group(table.name)
@@ -135,8 +136,8 @@ class _TableWriter:
 
     def pending(self, extra: Columns | None = None) -> Columns:
         if len(self._parts) > 1:
-            self._parts = [_join(self._parts)]
-        return _join(self._parts + ([extra] if extra else []))
+            self._parts = deque([_join(list(self._parts))])
+        return _join([*self._parts, *([extra] if extra else [])])
 
     def seal(self, partial: bool) -> list[tuple[int, Columns]]:
         """Writes every full chunk, and with `partial` the rest. Returns each one's number and rows."""
@@ -144,19 +145,27 @@ class _TableWriter:
         count = self._waiting if partial else self._waiting // size * size
         if not count:
             return []
-        rows = self.pending()
         for dataset in self._datasets:
             dataset.set_extent((self.sealed + count,))
         chunks = []
-        for first in range(0, count, size):
-            chunk = {name: values[first : first + size] for name, values in rows.items()}
-            self._write_chunk(self.sealed + first, chunk)
-            chunks.append(((self.sealed + first) // size, chunk))
+        for first in range(self.sealed, self.sealed + count, size):
+            chunks.append((first // size, self._take(min(size, self._waiting))))
+            self._write_chunk(first, chunks[-1][1])
         self.sealed += count
-        self._waiting -= count
-        self._parts = [{name: values[count:].copy() for name, values in rows.items()}] if self._waiting else []
         self._dirty = True
         return chunks
+
+    def _take(self, count: int) -> Columns:
+        """The oldest rows. They are copied only where they span several appends."""
+        self._waiting -= count
+        taken = []
+        while count:
+            taken.append(self._parts.popleft())
+            if codec.row_count(taken[-1]) > count:
+                self._parts.appendleft({name: values[count:] for name, values in taken[-1].items()})
+                taken[-1] = {name: values[:count] for name, values in taken[-1].items()}
+            count -= codec.row_count(taken[-1])
+        return _join(taken)
 
     def flush(self) -> None:
         if self._dirty:
@@ -168,11 +177,12 @@ class _TableWriter:
         for column, dataset in zip(self._table.columns, self._datasets, strict=True):
             stored = codec.encode(column, rows)
             default = codec.stored_default(column)
-            if stored[0] == default and not (stored != default).any():
-                continue  # HDF5 reads a chunk that was never written as the fill value
             if len(stored) < self._table.chunk_rows:
                 stored = np.concatenate([stored, np.full(self._table.chunk_rows - len(stored), default, stored.dtype)])
-            dataset.write_direct_chunk((offset,), codec.compress(stored))
+            data = codec.compress(stored)
+            # HDF5 reads a chunk that was never written as the fill value.
+            if stored[0] != default or data != codec.compress_constant(stored[:1].tobytes(), len(stored)):
+                dataset.write_direct_chunk((offset,), data)
 
 
 def _create_column(group: h5py.Group, column: Column, chunk_rows: int) -> Any:

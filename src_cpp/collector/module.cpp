@@ -1,9 +1,11 @@
 // hpcprof._collector: the Collector for Python, with rows as numpy columns. _collector.pyi describes it.
+#include <malloc.h>
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
 #include "collector/collector.hpp"
+#include "collector/shuffle.hpp"
 
 namespace py = pybind11;
 
@@ -55,11 +57,43 @@ py::tuple harvest(Collector& collector) {
   return py::make_tuple(result.time_ns, texts, batches);
 }
 
+template <class T>
+__attribute__((always_inline)) inline py::object shuffled_as(const py::array& array) {
+  const auto* values = static_cast<const T*>(array.data());
+  const auto count = static_cast<size_t>(array.size());
+  const T varying = varying_bits(values, count);
+  if (!varying) return py::none();
+  py::bytes planes(nullptr, count * sizeof(T));
+  shuffle(values, count, varying, reinterpret_cast<unsigned char*>(PyBytes_AS_STRING(planes.ptr())));
+  return planes;
+}
+
+#if defined(__x86_64__)
+__attribute__((target_clones("avx2", "default")))
+#endif
+py::object
+shuffled(const py::array& values) {
+  if (!(values.flags() & py::array::c_style)) throw py::value_error("the values must be contiguous");
+  switch (values.itemsize()) {
+    case 1:
+      return shuffled_as<uint8_t>(values);
+    case 4:
+      return shuffled_as<uint32_t>(values);
+    case 8:
+      return shuffled_as<uint64_t>(values);
+    default:
+      throw py::value_error("the values must have 1, 4 or 8 bytes");
+  }
+}
+
 }  // namespace
 }  // namespace hpcprof
 
 PYBIND11_MODULE(_collector, module) {
   using namespace hpcprof;
+  // Otherwise every harvest gives its buffers back to the kernel, and a fifth of the time goes to page faults.
+  module.def("keep_freed_memory", [] { mallopt(M_MMAP_THRESHOLD, 32 << 20), mallopt(M_TRIM_THRESHOLD, 64 << 20); });
+  module.def("shuffled", shuffled);
   py::class_<Batch>(module, "Batch")
       .def_readonly("process", &Batch::process)
       .def_readonly("pid", &Batch::pid)

@@ -23,17 +23,9 @@ class Timebase {
   }
 
   int64_t to_ns(int64_t ticks) {
-    // Only a damaged record lies outside, but it must not overflow the arithmetic.
-    ticks = std::clamp(ticks, segments_.front().from.ticks, segments_.back().from.ticks);
-    if (ticks < segments_[recent_].from.ticks ||
-        (recent_ + 1 < segments_.size() && ticks >= segments_[recent_ + 1].from.ticks)) {
-      const auto after = std::upper_bound(segments_.begin(), segments_.end(), ticks,
-                                          [](int64_t t, const Segment& segment) { return t < segment.from.ticks; });
-      recent_ = static_cast<size_t>(after - segments_.begin()) - 1;
-    }
-    const Segment& segment = segments_[recent_];
-    return segment.from.ns +
-           static_cast<int64_t>(static_cast<double>(ticks - segment.from.ticks) * segment.ns_per_tick);
+    if (static_cast<uint64_t>(ticks) - static_cast<uint64_t>(recent_.from.ticks) >= recent_ticks_) ticks = seek(ticks);
+    return recent_.from.ns +
+           static_cast<int64_t>(static_cast<double>(ticks - recent_.from.ticks) * recent_.ns_per_tick);
   }
 
  private:
@@ -47,6 +39,16 @@ class Timebase {
     return static_cast<double>(to.ns - from.ns) / static_cast<double>(to.ticks - from.ticks);
   }
 
+  __attribute__((noinline)) int64_t seek(int64_t ticks) {
+    // Only a damaged record lies outside, but it must not overflow the arithmetic.
+    ticks = std::clamp(ticks, segments_.front().from.ticks, segments_.back().from.ticks);
+    const auto after = std::upper_bound(segments_.begin(), segments_.end(), ticks,
+                                        [](int64_t t, const Segment& segment) { return t < segment.from.ticks; });
+    recent_ = after[-1];
+    recent_ticks_ = after == segments_.end() ? 0 : static_cast<uint64_t>(after->from.ticks - recent_.from.ticks);
+    return ticks;
+  }
+
   // Old anchors serve only the starts of long calls, and the clock is linear in the counter: half of them will do.
   void thin_out() {
     size_t kept = 1;
@@ -57,11 +59,11 @@ class Timebase {
       }
     }
     segments_.resize(kept);
-    recent_ = 0;
   }
 
   std::vector<Segment> segments_;
-  size_t recent_ = 0;
+  Segment recent_{};  // most readings fall in the same one as the last
+  uint64_t recent_ticks_ = 0;
 };
 
 }  // namespace hpcprof
