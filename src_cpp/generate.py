@@ -95,9 +95,11 @@ def mpi_functions() -> Iterator[str]:
     for function in module.FUNCTIONS:
         at = [function.arguments.index(name) if name in function.arguments else -1 for name in module.ARGUMENTS]
         kinds = f"k{camel(function.role)}, k{camel(function.mode)}, k{camel(function.payload)}"
-        large = json.dumps(function.name.endswith("_c"))
+        # MPI_Send_c is recorded as MPI_Send: mpi4py and mpi_f08 choose between the two, not the user.
+        shown, large = json.dumps(function.name.removesuffix("_c")), json.dumps(function.name.endswith("_c"))
         places = ", ".join(map(str, at))
-        yield f"  X({function.name}, {function.handler}, {kinds}, {large}, {len(function.arguments)}, {places}) \\"
+        fields = (function.name, shown, function.handler, kinds, large, str(len(function.arguments)), places)
+        yield f"  X({', '.join(fields)}) \\"
     yield "\n#define HPCPROF_MPI_FORTRAN_ENTRIES(X) \\"
     for symbol in module.FORTRAN_ENTRIES:
         yield f"  X({symbol}) \\"

@@ -13,7 +13,7 @@ _COMMUNICATION_KERNELS = ("ncclDevKernel", "ncclKernel", "ncclSymk", "rccl", "ms
 
 def operation(call: str) -> str:
     """The same for calls that meet in one collective although their names differ."""
-    return call.removesuffix("_c").removesuffix("_thread")
+    return call.removesuffix("_thread")
 
 
 def operation_id(call: str) -> int:

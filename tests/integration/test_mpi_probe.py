@@ -109,7 +109,6 @@ def test_collectives_have_their_bytes_and_roots(ranks):
         own = 4 * (number + 1)
         for name, size, root in [
             ("Bcast", 40, 2),
-            ("Allreduce", 8, -1),
             ("Reduce", 12, 1),
             ("Scan", 8, -1),
             ("Gather", 8, 3),
@@ -130,10 +129,10 @@ def test_collectives_have_their_bytes_and_roots(ranks):
 
 def test_the_calls_of_mpi_4(job):
     mpi, ranks = job
-    if mpi is mpis.OPEN_MPI and not ranks[0].rows("mpi_api", name="MPI_Allreduce_c"):
-        assert "Open MPI v4" in ranks[0].info.libraries["mpi"] or "Open MPI v5" in ranks[0].info.libraries["mpi"]
+    large = [44] if mpi is not mpis.OPEN_MPI else []  # Open MPI 4 has none of them
+    assert [row.bytes for row in ranks[0].rows("mpi_api", name="MPI_Allreduce")] == [8, *large]
+    if not large:
         return
-    assert [row.bytes for row in ranks[0].rows("mpi_api", name="MPI_Allreduce_c")] == [44]
     starts = [rank.rows("mpi_requests", name="MPI_Bcast_init", state=RequestState.COMPLETED) for rank in ranks]
     comm = starts[0][0].comm
     assert [[(row.comm, row.seq, row.bytes) for row in rows] for rows in starts] == [[(comm, 0, 52), (comm, 1, 52)]] * 4

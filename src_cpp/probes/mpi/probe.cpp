@@ -26,8 +26,8 @@ HPCPROF_THREAD_LOCAL const void* inside_mpi;
 enum Index { HPCPROF_MPI_FUNCTIONS(X) kFunctionCount };
 #undef X
 
-#define X(name, handler, role, mode, payload, large, count, ...) \
-  {{#name}, handlers::handler, Role::role, Mode::mode, Payload::payload, large, count, {__VA_ARGS__}},
+#define X(name, shown, handler, role, mode, payload, large, count, ...) \
+  {{shown}, handlers::handler, Role::role, Mode::mode, Payload::payload, large, count, {__VA_ARGS__}},
 Function functions[] = {HPCPROF_MPI_FUNCTIONS(X)};
 #undef X
 
@@ -106,7 +106,7 @@ constexpr auto wrapper_for(std::index_sequence<kPositions...>) {
 
 // Fortran bindings call the PMPI_ names, and so does another tool between us and the library: hence `Outermost`.
 #define WRAPPER(hook, count) reinterpret_cast<void*>(wrapper_for<hook>(std::make_index_sequence<count>()))
-#define X(name, handler, role, mode, payload, large, count, ...) \
+#define X(name, shown, handler, role, mode, payload, large, count, ...) \
   {#name, WRAPPER(2 * k_##name, count)}, {"P" #name, WRAPPER(2 * k_##name + 1, count)},
 Hook hooks[] = {HPCPROF_MPI_FUNCTIONS(X)};
 #undef X
