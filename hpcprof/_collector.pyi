@@ -10,8 +10,11 @@ class Batch:
     stalled_ns: int
     damaged: bool
     end_ns: int | None  # set in a process's last batch
-    def take_rows(self) -> dict[str, Columns]: ...
-    def open_rows(self) -> dict[str, Columns]: ...
+    def take_rows(self) -> list[tuple[str, Columns]]:
+        """Blocks of rows, each with its table's name."""
+
+    def take_open_rows(self) -> list[tuple[str, Columns]]:
+        """The events that are open now, or were when the process ended."""
 
 class Collector:
     """Drains the rings that arrive on `listener`. `ticks` and `ns` were read together before any process recorded."""
@@ -20,8 +23,11 @@ class Collector:
     def fileno(self) -> int:
         """Readable when a harvest is due."""
 
-    def harvest(self) -> tuple[int, list[bytes], list[Batch]]:
-        """The time, the texts that are new (numbered on from the last harvest's), and a batch for each process."""
+    def harvest(self, everything: bool) -> tuple[int, list[bytes], list[Batch]]:
+        """The time, the texts that are new (numbered on from the last harvest's), and a batch for each process.
+
+        Unless `everything`, a running process keeps its open events and those that do not yet fill a chunk.
+        """
 
 def keep_freed_memory() -> None:
     """Tunes malloc for the whole process, so only for one that does nothing but record."""

@@ -34,14 +34,15 @@ def records() -> Iterator[str]:
     for member in schema.Special:
         yield f"constexpr int32_t k{camel(member.name)} = {member.value};"
     yield "struct ColumnLayout { const char* name; const char* dtype; size_t offset, size; bool text, time; };"
-    yield "struct TableLayout { const char* name; size_t size; bool has_intervals;"
+    yield "struct TableLayout { const char* name; size_t size, chunk_rows; bool has_intervals;"
     yield "  const ColumnLayout* columns; size_t column_count; };"
     for number, table in enumerate(tables):
         yield from _row(number, table)
     yield "inline constexpr TableLayout kTables[] = {"
     for table in tables:
         row = f"{camel(table.name)}Row"
-        yield f'  {{"{table.name}", sizeof({row}), {row}::kHasIntervals, k{row}, {len(_ring_columns(table))}}},'
+        columns = f"k{row}, {len(_ring_columns(table))}"
+        yield f'  {{"{table.name}", sizeof({row}), {table.chunk_rows}, {row}::kHasIntervals, {columns}}},'
     yield f"}};\nconstexpr size_t kTableCount = {len(tables)};"
     yield f"constexpr uint32_t kLayoutChecksum = {zlib.crc32(repr(tables).encode())};\n}}"
 

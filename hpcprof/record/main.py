@@ -66,11 +66,12 @@ def _serve(recorder: "Recorder", collector: Collector, control: int) -> _Ending:
     signal.signal(signal.SIGTERM, lambda *_: None)
     flushed_second = 0
     while True:
-        recorder.harvest()
         # On whole seconds of the wall clock, so that all ranks pay for it at the same moment.
         if flushed_second != int(time.time()):
             flushed_second = int(time.time())
             recorder.flush()
+        else:
+            recorder.harvest()
         timeout = min(1.0, max(0.0, flushed_second + 1 - time.time()))
         ready, _, _ = select.select([collector.fileno(), control, terminated], [], [], timeout)
         if control in ready:

@@ -16,6 +16,8 @@ from hpcprof.store.info import OpenCall, RankInfo, Status
 from hpcprof.store.schema import TABLES
 from hpcprof.store.writer import RankWriter, Rows
 
+Blocks = list[tuple[str, Columns]]
+
 _MAX_OPEN_CALLS = 64
 _MAX_WARNINGS = 32
 
@@ -52,9 +54,9 @@ class Rank:
     def is_running(self) -> bool:
         return bool(self._live)
 
-    def add(self, batch: Batch, tables: dict[str, Columns]) -> None:
+    def add(self, batch: Batch, blocks: Blocks) -> None:
         self.has_processes = True
-        for table, rows in tables.items():
+        for table, rows in blocks:
             self._writer.append(table, self._translate(table, rows, batch.pid))
         if batch.damaged:
             self.warn(f"Some events are missing: process {batch.pid} overwrote its ring, or could not share it.")
@@ -88,7 +90,7 @@ class Rank:
         status = Status(now_ns, self._ended.dropped, self._ended.stalled_ns, recorder_cpu_ns, [*self._ended.open_calls])
         parts: dict[str, list[Rows]] = {}
         for batch in self._live.values():
-            for table, rows in self._account(batch, status).items():
+            for table, rows in self._account(batch, status):
                 parts.setdefault(table, []).append(rows)
         unfinished = {
             table: {name: np.concatenate([rows[name] for rows in pieces]) for name in pieces[0]}
@@ -112,20 +114,20 @@ class Rank:
 
     def _retire(self, batch: Batch) -> None:
         del self._live[batch.process]
-        for table, rows in self._account(batch, self._ended).items():
+        for table, rows in self._account(batch, self._ended):
             self._writer.append(table, rows)
 
-    def _account(self, batch: Batch, status: Status) -> dict[str, Columns]:
+    def _account(self, batch: Batch, status: Status) -> Blocks:
         """Adds a process's losses and open calls to `status`, and returns those calls as rows for the file."""
         status.dropped += batch.dropped
         status.stalled_ns += batch.stalled_ns
-        tables = batch.open_rows()
-        for table, rows in tables.items():
+        blocks = batch.take_open_rows()
+        for table, rows in blocks:
             for row in np.argsort(rows["start"])[-_MAX_OPEN_CALLS:]:
                 name = self._texts[rows["name"][row]].decode(errors="backslashreplace")
                 status.open_calls.append(OpenCall(table, name, int(rows["start"][row])))
         status.open_calls = sorted(status.open_calls, key=lambda call: call.start_ns)[-_MAX_OPEN_CALLS:]
-        return {table: self._translate(table, rows, batch.pid) for table, rows in tables.items()}
+        return [(table, self._translate(table, rows, batch.pid)) for table, rows in blocks]
 
     def _translate(self, table: str, rows: Columns, pid: int) -> Columns:
         if len(self._numbers) < len(self._texts):

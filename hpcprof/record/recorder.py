@@ -33,34 +33,38 @@ class Recorder:
         self._now_ns = task.start_ns
         self.ranks = [self._own]
 
-    def harvest(self) -> None:
-        self._now_ns, texts, batches = self._collector.harvest()
+    def harvest(self, everything: bool = False) -> None:
+        self._collect(everything)
+        self._start_sampler()
+
+    def _collect(self, everything: bool) -> None:
+        self._now_ns, texts, batches = self._collector.harvest(everything)
         self._texts += texts
         for batch in batches:
             if batch.process not in self._processes:
                 self._processes[batch.process] = self._admit(batch)
             process = self._processes[batch.process]
-            tables = batch.take_rows()
-            if "notes" in tables:
-                self._read_notes(process, batch, tables["notes"])
-            process.rank.add(batch, tables)
+            blocks = batch.take_rows()
+            for notes in (rows for table, rows in blocks if table == "notes"):
+                self._read_notes(process, batch, notes)
+            process.rank.add(batch, blocks)
             if batch.end_ns is not None:
                 del self._processes[batch.process]
                 if process.rank.info.mpi_size and not process.rank.is_running:
                     self._workers.pop(process.placement, None)  # a later mpirun may reuse its key
-        self._start_sampler()
 
     def flush(self) -> None:
+        self.harvest(everything=True)
         self._store_clock_samples()
         for rank in self.ranks:
             rank.flush(self._now_ns, self._cpu_ns())
 
     def close(self, end_ns: int, end_state: str, exit_code: int) -> None:
-        self.harvest()
         if self._sampler:
             self.flush()  # the last exchange takes a moment, in which the launcher may lose patience
             self._sampler.stop()
             self._store_clock_samples()
+        self._collect(everything=True)
         for rank in self.ranks:
             if rank is self._own:
                 rank.close(self._now_ns if rank.is_running else end_ns, end_state, exit_code, self._cpu_ns())

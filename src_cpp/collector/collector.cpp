@@ -10,7 +10,6 @@
 namespace hpcprof {
 namespace {
 
-constexpr size_t kHarvestBytes = size_t{2} << 20;
 // Past this the rings are left to fill, and the application's probes wait or drop.
 constexpr size_t kMaxBacklogBytes = size_t{32} << 20;
 constexpr long kPidfdOpen = 434;  // the same on all architectures, and not in older headers
@@ -50,7 +49,7 @@ void Collector::serve() {
     clear_event(wake_);
     const bool any_ended = look_around();
     if (backlog_bytes() < kMaxBacklogBytes) drain();
-    if (any_ended || backlog_bytes() >= kHarvestBytes) raise_event(ready_);
+    if (any_ended || backlog_bytes()) raise_event(ready_);
     watched = {{wake_.get(), POLLIN, 0}};
     intake_.add_to(watched);
     for (const Process& process : processes_) {
@@ -119,39 +118,35 @@ void Collector::drain() {
 
 size_t Collector::backlog_bytes() const {
   size_t bytes = 0;
-  for (const Process& process : processes_) {
-    for (const auto& rows : process.decoder.rows) bytes += rows.size();
-  }
+  for (const Process& process : processes_) bytes += process.decoder.rows.full_bytes();
   return bytes;
 }
 
-Harvest Collector::harvest() {
+Harvest Collector::harvest(bool all) {
   std::lock_guard lock(mutex_);
   look_around();
   clear_event(ready_);
   drain();
   Harvest harvest{node_ns(), texts_.take_new(), {}};
-  for (Process& process : processes_) harvest.batches.push_back(take_batch(process, harvest.time_ns));
+  for (Process& process : processes_)
+    harvest.batches.push_back(take_batch(process, harvest.time_ns, all || process.end_ns));
   processes_.remove_if([](const Process& process) { return process.end_ns.has_value(); });
   raise_event(wake_);  // what it watches may have changed
   return harvest;
 }
 
-Batch Collector::take_batch(Process& process, int64_t now_ns) {
+Batch Collector::take_batch(Process& process, int64_t now_ns, bool all) {
   Batch batch;
   batch.process = process.number;
   batch.pid = process.pid;
   batch.description = process.description;
-  batch.rows = std::exchange(process.decoder.rows, {});
+  batch.rows = process.decoder.rows.take(all);
   batch.dropped = process.decoder.dropped;
   batch.damaged = process.damaged;
   batch.end_ns = process.end_ns;
-  for (size_t table = 0; table < kTableCount; ++table) {
-    process.decoder.rows[table].reserve(std::min(batch.rows[table].size() * 3 / 2, 2 * kHarvestBytes));
-  }
-  process.decoder.add_open_ranges(process.end_ns.value_or(now_ns), batch.open);
+  if (all) process.decoder.add_open_ranges(process.end_ns.value_or(now_ns), batch.open);
   for (const Ring& ring : process.rings) {
-    process.decoder.add_open_calls(ring, process.end_ns.value_or(now_ns), batch.open);
+    if (all) process.decoder.add_open_calls(ring, process.end_ns.value_or(now_ns), batch.open);
     batch.dropped += ring.reader.dropped();
     batch.stalled_ns += ring.reader.stalled_ns();
   }

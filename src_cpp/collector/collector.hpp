@@ -14,11 +14,14 @@ namespace hpcprof {
 
 // What one process has done since the last harvest. The counts are totals.
 struct Batch {
+  Batch() = default;
+  Batch(Batch&&) = default;  // and so no copy, which pybind11 cannot tell from the members
+
   uint64_t process;  // unique within a collector; an exec starts a new one
   pid_t pid;
   std::string description;
-  TableRows rows;
-  TableRows open;  // calls and ranges that are open now, or were when the process ended
+  Rows rows;
+  Rows open;  // calls and ranges that are open now, or were when the process ended
   uint64_t dropped = 0;
   uint64_t stalled_ns = 0;
   bool damaged = false;
@@ -40,7 +43,8 @@ class Collector {
   // Readable when there is enough to be worth a harvest before the next flush.
   int ready_descriptor() const { return ready_.get(); }
 
-  Harvest harvest();
+  // Unless `all`, it leaves the events that do not yet fill a block, and does not look at the open ones.
+  Harvest harvest(bool all);
 
  private:
   struct Process {
@@ -63,7 +67,7 @@ class Collector {
   bool look_around();
   void drain();
   size_t backlog_bytes() const;
-  Batch take_batch(Process& process, int64_t now_ns);
+  Batch take_batch(Process& process, int64_t now_ns, bool all);
 
   std::mutex mutex_;
   Intake intake_;

@@ -19,41 +19,23 @@ void store(unsigned char* at, T value) {
   std::memcpy(at, &value, sizeof value);
 }
 
-// Where a table's special columns are, so that a row needs no pass over the others.
-struct Places {
-  std::vector<size_t> times, texts;
-  size_t start = 0, end = 0, unfinished = 0;
-};
-
-const std::array<Places, kTableCount> kPlaces = [] {
-  std::array<Places, kTableCount> all;
-  for (size_t table = 0; table < kTableCount; ++table) {
-    for (size_t index = 0; index < kTables[table].column_count; ++index) {
-      const ColumnLayout& column = kTables[table].columns[index];
-      const std::string_view name = column.name;
-      if (column.time) all[table].times.push_back(column.offset);
-      if (column.text) all[table].texts.push_back(column.offset);
-      if (name == "start") all[table].start = column.offset;
-      if (name == "end") all[table].end = column.offset;
-      if (name == "unfinished") all[table].unfinished = column.offset;
-    }
+constexpr size_t offset_of(size_t table, std::string_view name) {
+  for (size_t index = 0; index < kTables[table].column_count; ++index) {
+    if (name == kTables[table].columns[index].name) return kTables[table].columns[index].offset;
   }
-  return all;
-}();
-
-unsigned char* append(TableRows& rows, uint8_t table, const void* row) {
-  const auto* bytes = static_cast<const unsigned char*>(row);
-  return &*rows[table].insert(rows[table].end(), bytes, bytes + kTables[table].size);
+  return 0;
 }
+
+constexpr size_t kStart = offsetof(MpiApiRow, start), kEnd = offsetof(MpiApiRow, end);  // in every table of events
 
 // A thread that moves between cores can read the counter a few ticks out of order.
-void set_end(unsigned char* row, uint8_t table, int64_t end_ns) {
-  store(row + kPlaces[table].end, std::max(end_ns, load<int64_t>(row + kPlaces[table].start)));
-}
+void set_end(unsigned char* row, int64_t end_ns) { store(row + kEnd, std::max(end_ns, load<int64_t>(row + kStart))); }
 
-void mark_unfinished(unsigned char* row, uint8_t table, int64_t now_ns) {
-  set_end(row, table, now_ns);
-  row[kPlaces[table].unfinished] = 1;
+template <class Row>
+void add_unfinished(Rows& into, uint8_t table, Row row, int64_t now_ns) {
+  set_end(row.data(), now_ns);
+  row[offset_of(table, "unfinished")] = 1;
+  into.append(table, row.data());
 }
 
 bool holds_row(RecordHeader record, size_t leading_words) {
@@ -81,24 +63,58 @@ std::vector<std::string> Texts::take_new() {
   return fresh;
 }
 
+template <size_t kTable>
+__attribute__((always_inline)) inline void Decoder::resolve(const Ring& ring, uint32_t unit, const void* from,
+                                                            unsigned char* to) {
+  unroll<kTables[kTable].column_count>([&](auto number) {
+    constexpr ColumnLayout column = kTables[kTable].columns[number];
+    const unsigned char* value = static_cast<const unsigned char*>(from) + column.offset;
+    if constexpr (column.time) {
+      store(to + column.offset, to_ns(load<int64_t>(value), unit));
+    } else if constexpr (column.text) {
+      const uint32_t slot = *reinterpret_cast<const volatile uint32_t*>(value);
+      store(to + column.offset, slot < kSlotCount ? ring.slots[slot] : Texts::kLost);
+    } else {
+      std::memcpy(to + column.offset, value, column.size);
+    }
+  });
+  if constexpr (kTables[kTable].has_intervals) {
+    static_assert(offset_of(kTable, "start") == kStart && offset_of(kTable, "end") == kEnd);
+    set_end(to, load<int64_t>(to + kEnd));
+  }
+}
+
+Decoder::Row Decoder::resolve(const Ring& ring, RecordHeader record, const void* from) {
+  Row row{};
+  unroll<kTableCount>([&](auto table) {
+    if (table == record.table) resolve<table>(ring, record.argument, from, row.data());
+  });
+  return row;
+}
+
+template <size_t kTable>
+__attribute__((flatten, noinline)) void Decoder::add_row(const Ring& ring, uint32_t unit, const void* from) {
+  unsigned char row[kTables[kTable].size];
+  resolve<kTable>(ring, unit, from, row);
+  rows.append<kTable>(row);
+}
+
 bool Decoder::drain(Ring& ring) {
-  return ring.reader.drain(ring.head,
-                           [&](RecordHeader record, const uint64_t* body) { return accept(ring, record, body); });
+  return ring.reader.drain(ring.head, [&](RecordHeader record, const uint64_t* body) {
+    if (record.op != Op::kRow) return accept(ring, record, body);
+    if (!holds_row(record, 1)) return false;
+    unroll<kTableCount>([&](auto table) {
+      if (table == record.table) add_row<table>(ring, record.argument, body);
+    });
+    return true;
+  });
 }
 
 bool Decoder::accept(Ring& ring, RecordHeader record, const uint64_t* body) {
   switch (record.op) {
-    case Op::kRow: {
-      if (!holds_row(record, 1)) return false;
-      resolve(ring, record, append(rows, record.table, body));
-      return true;
-    }
     case Op::kBegin: {
       if (!holds_row(record, 2) || !kTables[record.table].has_intervals) return false;
-      Row row;
-      std::memcpy(row.data(), body + 1, kTables[record.table].size);
-      resolve(ring, record, row.data());
-      begin({record.table, body[0]}, row);
+      begin({record.table, body[0]}, resolve(ring, record, body + 1));
       return true;
     }
     case Op::kEnd: {
@@ -120,20 +136,6 @@ bool Decoder::accept(Ring& ring, RecordHeader record, const uint64_t* body) {
   }
 }
 
-void Decoder::resolve(const Ring& ring, RecordHeader record, unsigned char* row) {
-  const Places& places = kPlaces[record.table];
-  for (size_t at : places.times) store(row + at, to_ns(load<int64_t>(row + at), record.argument));
-  for (size_t at : places.texts) {
-    const auto slot = load<uint32_t>(row + at);
-    store(row + at, slot < kSlotCount ? ring.slots[slot] : Texts::kLost);
-  }
-  if (kTables[record.table].has_intervals) set_end(row, record.table, load<int64_t>(row + places.end));
-}
-
-int64_t Decoder::to_ns(int64_t time, uint32_t unit) {
-  return unit == static_cast<uint32_t>(TimeUnit::kCounter) ? timebase_.to_ns(time) : time;
-}
-
 void Decoder::begin(Key key, const Row& row) {
   if (open_ranges_.size() >= kMaxOpenRanges || !open_ranges_.emplace(key, row).second) ++dropped;
 }
@@ -141,7 +143,8 @@ void Decoder::begin(Key key, const Row& row) {
 bool Decoder::end(Key key, int64_t end_ns) {
   const auto found = open_ranges_.find(key);
   if (found == open_ranges_.end()) return false;
-  set_end(append(rows, key.first, found->second.data()), key.first, end_ns);
+  set_end(found->second.data(), end_ns);
+  rows.append(key.first, found->second.data());
   open_ranges_.erase(found);
   return true;
 }
@@ -156,19 +159,17 @@ void Decoder::finish_pass() {
   early_ends_.clear();
 }
 
-void Decoder::add_open_calls(const Ring& ring, int64_t now_ns, TableRows& into) {
+void Decoder::add_open_calls(const Ring& ring, int64_t now_ns, Rows& into) {
   OpenCall calls[kMaxOpenCalls];
   const uint32_t depth = ring.reader.open_calls(calls);
   for (const OpenCall* call = calls; call != calls + depth; ++call) {
     if (!holds_row(call->header, 1) || !kTables[call->header.table].has_intervals) return;
-    unsigned char* row = append(into, call->header.table, call->row);
-    resolve(ring, call->header, row);
-    mark_unfinished(row, call->header.table, now_ns);
+    add_unfinished(into, call->header.table, resolve(ring, call->header, call->row), now_ns);
   }
 }
 
-void Decoder::add_open_ranges(int64_t now_ns, TableRows& into) const {
-  for (const auto& [key, row] : open_ranges_) mark_unfinished(append(into, key.first, row.data()), key.first, now_ns);
+void Decoder::add_open_ranges(int64_t now_ns, Rows& into) const {
+  for (const auto& [key, row] : open_ranges_) add_unfinished(into, key.first, row, now_ns);
 }
 
 }  // namespace hpcprof

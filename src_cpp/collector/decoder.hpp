@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "collector/rows.hpp"
 #include "collector/timebase.hpp"
 #include "ring/reader.hpp"
 
@@ -31,9 +32,6 @@ class Texts {
   size_t taken_ = 0;
 };
 
-// Rows one after another, as the structures of records.hpp, for each table.
-using TableRows = std::array<std::vector<unsigned char>, kTableCount>;
-
 struct Ring {
   Ring(RingHeader* header, uint64_t capacity) : reader(header, capacity) {
     slots.fill(Texts::kLost), slots[kEmptySlot] = Texts::kEmpty;
@@ -55,10 +53,10 @@ class Decoder {
   void finish_pass();
 
   // Adds the calls and ranges that are open to `into`, as unfinished rows that end at `now_ns`.
-  void add_open_calls(const Ring& ring, int64_t now_ns, TableRows& into);
-  void add_open_ranges(int64_t now_ns, TableRows& into) const;
+  void add_open_calls(const Ring& ring, int64_t now_ns, Rows& into);
+  void add_open_ranges(int64_t now_ns, Rows& into) const;
 
-  TableRows rows;
+  Rows rows;
   uint64_t dropped = 0;
 
  private:
@@ -66,8 +64,14 @@ class Decoder {
   using Row = std::array<unsigned char, kMaxRowBytes>;
 
   bool accept(Ring& ring, RecordHeader record, const uint64_t* body);
-  void resolve(const Ring& ring, RecordHeader record, unsigned char* row);
-  int64_t to_ns(int64_t time, uint32_t unit);
+  template <size_t kTable>
+  void resolve(const Ring& ring, uint32_t unit, const void* from, unsigned char* to);
+  Row resolve(const Ring& ring, RecordHeader record, const void* from);
+  template <size_t kTable>
+  void add_row(const Ring& ring, uint32_t unit, const void* from);
+  int64_t to_ns(int64_t time, uint32_t unit) {
+    return unit == static_cast<uint32_t>(TimeUnit::kCounter) ? timebase_.to_ns(time) : time;
+  }
   void begin(Key key, const Row& row);
   bool end(Key key, int64_t end_ns);
 

@@ -12,44 +12,34 @@ namespace py = pybind11;
 namespace hpcprof {
 namespace {
 
-template <size_t kSize>
-void gather(unsigned char* to, const unsigned char* from, size_t stride, size_t count) {
-  for (size_t row = 0; row < count; ++row) std::memcpy(to + row * kSize, from + row * stride, kSize);
-}
-
-py::dict to_columns(const TableLayout& table, const std::vector<unsigned char>& rows) {
-  constexpr size_t kBlockRows = 256;  // stay in the first-level cache while each column takes its part
-  const size_t count = rows.size() / table.size;
+// The arrays share the block, which goes with the last of them.
+py::dict to_columns(const TableLayout& table, Block block) {
+  unsigned char* bytes = block.bytes.get();
+  const py::capsule owner(bytes, [](void* owned) { delete[] static_cast<unsigned char*>(owned); });
+  block.bytes.release();
   py::dict columns;
-  std::vector<unsigned char*> targets;
   for (size_t index = 0; index < table.column_count; ++index) {
-    py::array column(py::dtype(table.columns[index].dtype), std::vector<size_t>{count});
-    targets.push_back(static_cast<unsigned char*>(column.mutable_data()));
-    columns[table.columns[index].name] = column;
-  }
-  for (size_t first = 0; first < count; first += kBlockRows) {
-    for (size_t index = 0; index < table.column_count; ++index) {
-      const ColumnLayout& column = table.columns[index];
-      const auto copy = column.size == 8 ? gather<8> : column.size == 4 ? gather<4> : gather<1>;
-      copy(targets[index] + first * column.size, rows.data() + first * table.size + column.offset, table.size,
-           std::min(kBlockRows, count - first));
-    }
+    const ColumnLayout& column = table.columns[index];
+    columns[column.name] =
+        py::array(py::dtype(column.dtype), {block.count}, {column.size}, bytes + Block::place(table, index), owner);
   }
   return columns;
 }
 
-py::dict to_tables(const TableRows& rows) {
-  py::dict tables;
+py::list take_blocks(Rows& rows) {
+  py::list blocks;
   for (size_t table = 0; table < kTableCount; ++table) {
-    if (!rows[table].empty()) tables[kTables[table].name] = to_columns(kTables[table], rows[table]);
+    for (Block& block : rows.take_blocks(table)) {
+      blocks.append(py::make_tuple(kTables[table].name, to_columns(kTables[table], std::move(block))));
+    }
   }
-  return tables;
+  return blocks;
 }
 
-py::tuple harvest(Collector& collector) {
+py::tuple harvest(Collector& collector, bool all) {
   Harvest result = [&] {
     py::gil_scoped_release unlocked;
-    return collector.harvest();
+    return collector.harvest(all);
   }();
   py::list texts, batches;
   for (const std::string& text : result.texts) texts.append(py::bytes(text));
@@ -102,8 +92,8 @@ PYBIND11_MODULE(_collector, module) {
       .def_readonly("damaged", &Batch::damaged)
       .def_readonly("end_ns", &Batch::end_ns)
       .def_property_readonly("description", [](const Batch& batch) { return py::bytes(batch.description); })
-      .def("take_rows", [](Batch& batch) { return to_tables(std::exchange(batch.rows, {})); })
-      .def("open_rows", [](const Batch& batch) { return to_tables(batch.open); });
+      .def("take_rows", [](Batch& batch) { return take_blocks(batch.rows); })
+      .def("take_open_rows", [](Batch& batch) { return take_blocks(batch.open); });
   py::class_<Collector>(module, "Collector")
       .def(py::init([](int listener, int64_t ticks, int64_t ns) { return new Collector(listener, {ticks, ns}); }))
       .def("fileno", &Collector::ready_descriptor)

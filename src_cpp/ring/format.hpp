@@ -47,7 +47,7 @@ constexpr uint32_t kScratchSlots = 4;
 constexpr uint32_t kFirstNameSlot = kFirstScratchSlot + kScratchSlots;
 constexpr uint32_t kSlotCount = 8192;
 
-struct OpenCall {
+struct alignas(8) OpenCall {
   RecordHeader header;
   unsigned char row[kMaxRowBytes];
 };

@@ -41,12 +41,18 @@ struct Pair {
 };
 
 template <class Row>
-std::vector<Row> take(TableRows& tables) {
+std::vector<Row> take(Rows& tables) {
   std::vector<Row> rows;
-  for (size_t at = 0; at < tables[Row::kTable].size(); at += sizeof(Row)) {
-    std::memcpy(static_cast<void*>(&rows.emplace_back()), &tables[Row::kTable][at], sizeof(Row));
+  const TableLayout& table = kTables[Row::kTable];
+  for (const Block& block : tables.take_blocks(Row::kTable)) {
+    for (size_t index = 0; index < block.count; ++index) {
+      auto* row = reinterpret_cast<unsigned char*>(&rows.emplace_back());
+      for (size_t number = 0; number < table.column_count; ++number) {
+        const ColumnLayout& column = table.columns[number];
+        std::memcpy(row + column.offset, &block.bytes[Block::place(table, number) + index * column.size], column.size);
+      }
+    }
   }
-  tables[Row::kTable].clear();
   return rows;
 }
 
@@ -110,7 +116,7 @@ void loss_before_a_ring_exists_is_counted() {
 
 void open_calls_are_visible_until_they_return() {
   Pair pair(kPatient);
-  TableRows open;
+  Rows open;
   const uint32_t outer = pair.writer.enter(numbered(10), TimeUnit::kNodeNs);
   const uint32_t inner = pair.writer.enter(numbered(20), TimeUnit::kNodeNs);
   pair.decoder.add_open_calls(pair.ring, 99, open);
@@ -133,7 +139,7 @@ void a_range_may_end_before_its_beginning_is_read() {
   CHECK(pair.drain());
   const auto closed = take<MarkerApiRow>(pair.decoder.rows);
   CHECK(closed.size() == 1 && closed[0].end == 50 && !closed[0].unfinished);
-  TableRows open;
+  Rows open;
   pair.decoder.add_open_ranges(70, open);
   const auto left = take<MarkerApiRow>(open);
   CHECK(left.size() == 1 && left[0].end == 70 && left[0].unfinished);
