@@ -60,7 +60,10 @@ set_target_properties(supervisor PROPERTIES OUTPUT_NAME hpcprof)
 target_compile_definitions(supervisor PRIVATE HPCPROF_BUILD_PYTHON="${Python_EXECUTABLE}"
                            HPCPROF_PYTHON_VERSION="${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}")
 
-install(TARGETS probes supervisor DESTINATION hpcprof/native)
+add_executable(signal-witness src_cpp/witness/main.cpp)
+without_cxx_runtime(signal-witness)
+
+install(TARGETS probes supervisor signal-witness DESTINATION hpcprof/native)
 if(SKBUILD)
   install(TARGETS supervisor DESTINATION "${SKBUILD_SCRIPTS_DIR}")
 endif()

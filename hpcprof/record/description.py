@@ -12,6 +12,7 @@ class Description(NamedTuple):
     command: list[str]
     environment: dict[str, str]
     cpus: str
+    pmi_server: int = 0  # the process at the other end of PMI_FD
 
 
 def parse_description(data: bytes, fallback_start_ns: int) -> Description:
@@ -25,6 +26,7 @@ def parse_description(data: bytes, fallback_start_ns: int) -> Description:
         command=[value for key, value in entries if key == "argument"],
         environment={key: value for key, value in entries if key in REPORTED},
         cpus=format_cpus(numbers("cpu")),
+        pmi_server=next(iter(numbers("pmi_server")), 0),
     )
 
 

@@ -77,10 +77,12 @@ def place_task(environment: Environment) -> Placement:
     return Placement(placement.launcher if placement else "none", _with_job(environment, unique), 0, 1, 1)
 
 
-def place_process(environment: Environment, task_environment: Environment, task: Placement) -> Placement:
+def place_process(
+    environment: Environment, task_environment: Environment, task: Placement, pmi_server: int = 0
+) -> Placement:
     """For a process under the task. It has a rank of its own if the task runs a launcher: `hpcprof mpirun ...`."""
-    found = _detect(environment, hydra_key=task.run)
-    inherited = _detect(task_environment, hydra_key=task.run)
+    hydra_key = f"{task.run} {task.rank} {pmi_server}"
+    found, inherited = _detect(environment, hydra_key), _detect(task_environment, hydra_key)
     if found is None or found == inherited or (found.launcher == "pmix" and inherited is None):
         return task  # the last: Open MPI sets PMIx's variables itself in a program that has no launcher
     return found

@@ -50,11 +50,9 @@ def _record(collector: Collector, control: int, start_ns: int, command: list[str
     recorder = Recorder(collector, task, placement)
     ending = _serve(recorder, collector, control)
     recorder.close(*ending)
-    for rank in recorder.ranks:
-        if rank.placement.rank == 0 and not options.OUTPUT.value():
-            print(
-                f"hpcprof: for the report, run: hpcprof merge {paths.output_directory(rank.placement)}", file=sys.stderr
-            )
+    for folder in {paths.output_directory(first) for first in recorder.placements if first.rank == 0}:
+        if not options.OUTPUT.value():
+            print(f"hpcprof: for the report, run: hpcprof merge {folder}", file=sys.stderr)
     if ending.exit_code and any(rank.placement.size != 1 for rank in recorder.ranks):
         time.sleep(max(0.0, _LINGER_SECONDS - (_node_ns() - ending.end_ns) / 1e9))
 

@@ -27,10 +27,10 @@ def claim(placement: Placement, create: Callable[[Path], Result]) -> tuple[Path,
         folder = launch_directory(placement) / (str(attempt) if attempt > 1 else "")
         folder.mkdir(parents=True, exist_ok=True)
         path = folder / f"rank-{placement.rank}.h5"
-        try:
-            return path, create(path)
-        except FileExistsError:
-            continue
+        # Asked first, because HDF5 raises another error for a file that this process has open.
+        if not path.exists():
+            with contextlib.suppress(FileExistsError):
+                return path, create(path)
     raise AssertionError
 
 

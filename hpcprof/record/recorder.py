@@ -17,6 +17,7 @@ class _Process:
     description: Description
     placement: Placement  # by its launcher
     rank: Rank
+    exit_code: int | None = None
 
 
 class Recorder:
@@ -31,7 +32,13 @@ class Recorder:
         self._processes: dict[int, _Process] = {}
         self._sampler: ClockSampler | None = None
         self._now_ns = task.start_ns
-        self.ranks = [self._own]
+        self._pmi_server = 0
+        self.ranks = [self._own]  # those that are open
+        self._closed: list[Placement] = []
+
+    @property
+    def placements(self) -> list[Placement]:
+        return [*self._closed, *(rank.placement for rank in self.ranks)]
 
     def harvest(self, everything: bool = False) -> None:
         self._collect(everything)
@@ -50,8 +57,7 @@ class Recorder:
             process.rank.add(batch, blocks)
             if batch.end_ns is not None:
                 del self._processes[batch.process]
-                if process.rank.info.mpi_size and not process.rank.is_running:
-                    self._workers.pop(process.placement, None)  # a later mpirun may reuse its key
+                self._close_if_done(process)
 
     def flush(self) -> None:
         self.harvest(everything=True)
@@ -75,7 +81,10 @@ class Recorder:
 
     def _admit(self, batch: Batch) -> _Process:
         description = parse_description(batch.description, self._now_ns)
-        placement = launchers.place_process(description.environment, self._task.environment, self._placement)
+        self._pmi_server = description.pmi_server or self._pmi_server  # a worker's child may have closed PMI_FD
+        placement = launchers.place_process(
+            description.environment, self._task.environment, self._placement, self._pmi_server
+        )
         if placement == self._placement:
             rank = self._own = self._own or self._add_rank(placement, self._task)
         else:
@@ -89,6 +98,16 @@ class Recorder:
             rank.info.environment.update(description.environment)
         return _Process(description, placement, rank)
 
+    def _close_if_done(self, process: _Process) -> None:
+        """A script may run many MPI jobs, and their files need not wait for its end."""
+        rank = process.rank
+        if rank is not self._own and rank.info.mpi_size and not rank.is_running:
+            self._workers.pop(process.placement, None)
+            if process.exit_code is not None and not rank.placement.may_span_nodes:
+                rank.close(rank.end_ns, "exited", process.exit_code, self._cpu_ns())
+                self.ranks.remove(rank)
+                self._closed.append(rank.placement)
+
     def _add_rank(self, placement: Placement, description: Description) -> Rank:
         self.ranks.append(Rank(placement, description, self._texts))
         return self.ranks[-1]
@@ -99,6 +118,8 @@ class Recorder:
             words = value.split()
             if key == "mpi.world" and len(words) == 2 and all(word.isdecimal() for word in words):
                 self._join_world(process, batch, int(words[0]), int(words[1]))
+            elif key == "exit" and value.isdecimal():
+                process.exit_code = int(value)
             elif key == "warning":
                 process.rank.warn(value)
             elif key.startswith("library."):
@@ -134,4 +155,4 @@ class Recorder:
                 self.ranks[-1].warn(sentence)
 
     def _cpu_ns(self) -> int:
-        return time.process_time_ns() // len(self.ranks)
+        return time.process_time_ns() // max(1, len(self.placements))

@@ -59,6 +59,7 @@ struct RingHeader {
 
   alignas(128) std::atomic<uint64_t> head;  // words published since the start
   std::atomic<uint64_t> dropped;
+  std::atomic<uint64_t> orphaned;  // dropped by threads that could not get a ring
   std::atomic<uint64_t> stalled_ns;
   std::atomic<uint32_t> depth;  // the calls that the thread is inside
   OpenCall open_calls[kMaxOpenCalls];

@@ -14,7 +14,9 @@ class RingReader {
   RingReader(RingHeader* header, uint64_t capacity) : header_(header), capacity_(capacity) {}
 
   uint64_t published() const { return header_->head.load(std::memory_order_acquire); }
-  uint64_t dropped() const { return header_->dropped.load(std::memory_order_relaxed); }
+  uint64_t dropped() const {
+    return header_->dropped.load(std::memory_order_relaxed) + header_->orphaned.load(std::memory_order_relaxed);
+  }
   uint64_t stalled_ns() const { return header_->stalled_ns.load(std::memory_order_relaxed); }
 
   // Calls `accept(RecordHeader, const uint64_t* body)` for each record before `head`, a value of published().

@@ -30,6 +30,9 @@ class RingWriter {
     header->dropped.store(dropped_, std::memory_order_relaxed);
   }
 
+  // A ring of this process, if it has any, in which writers without one count their loss.
+  static inline std::atomic<RingHeader*> host_of_orphans;
+
   bool attached() const { return header_ != nullptr; }
 
   template <class Row>
@@ -83,8 +86,17 @@ class RingWriter {
     if (outer < depth_) header_->depth.store(depth_ = outer, std::memory_order_release);
   }
 
+  void abandon_open_calls() {
+    drop(depth_);
+    leave(0);
+  }
+
   // Counts events that were lost. Always false, to end a chain of attempts.
   bool drop(uint64_t count = 1) {
+    if (RingHeader* host = header_ ? nullptr : host_of_orphans.load()) {
+      host->orphaned.fetch_add(count, std::memory_order_relaxed);
+      return false;
+    }
     dropped_ += count;
     if (header_) header_->dropped.store(dropped_, std::memory_order_relaxed);
     return false;

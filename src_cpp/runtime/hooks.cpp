@@ -4,8 +4,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cstdio>
+
 #include "runtime/containers.hpp"
 #include "runtime/elf_object.hpp"
+#include "runtime/loaded_objects.hpp"
 #include "runtime/modules.hpp"
 #include "runtime/thread.hpp"
 
@@ -40,14 +43,8 @@ bool first_letters[256];  // most symbols are turned away without hashing them
 Generation applied;
 HashMap<bool> rewritten;  // objects, by their lowest address
 uintptr_t executable_low, executable_high;
+std::atomic<bool> deep_binding;
 HPCPROF_THREAD_LOCAL bool applying;
-
-template <class Visit>
-void for_each_object(Visit visit) {
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, size_t, void* argument) { return (*static_cast<Visit*>(argument))(*info) ? 0 : 1; },
-      &visit);
-}
 
 // Runs `action` with the list of objects locked.
 template <class Action>
@@ -108,14 +105,26 @@ void rewrite(const Import& import) {
   if (import.read_only) mprotect(page, page_size, PROT_READ);
 }
 
+void report_second_definition(const Hook& hook) {
+  static std::atomic<bool> reported;
+  Thread* thread = std::strncmp(hook.name, "dl", 2) != 0 && !reported.exchange(true) ? Thread::current() : nullptr;
+  if (!thread) return;
+  char text[200];
+  std::snprintf(text, sizeof text, "Two libraries in one process define %s. Calls to the second are not recorded.",
+                hook.name);
+  thread->note("warning", text);
+}
+
 bool rewrite_new_objects(Scan& scan) {
   // dladdr waits for the loader's lock: after it, every object counted in scan.generation is fully relocated.
   Dl_info self;
   dladdr(&applied, &self);
   if (!collect_imports(scan)) return false;
   for (Import& import : scan.imports) {
-    if (!import.bound) import.target = find_symbol(import.slot, import.hook->name);
-    if (!bind_hook(*import.hook, import.target)) import.slot = nullptr;
+    if (!import.bound) import.target = predict_binding(import.slot, import.hook->name);
+    const Binding binding = bind_hook(*import.hook, import.target);
+    if (binding == Binding::kTaken) report_second_definition(*import.hook);
+    if (binding != Binding::kBound) import.slot = nullptr;
   }
   bool steady = false;
   with_objects_locked([&](Generation generation) {
@@ -137,15 +146,34 @@ void* open_object(const void* inside) {
   return dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD);
 }
 
+void* find_in_own_scope(const void* inside, const char* name) {
+  void* object = open_object(inside);
+  void* symbol = object ? dlsym(object, name) : nullptr;
+  if (object) dlclose(object);
+  dlerror();  // the application must not find our failures there
+  return symbol;
+}
+
+bool has_companion(const Hook& hook, void* target) {
+  static std::atomic<void*> last_accepted;  // a library's functions are bound one after another
+  if (!hook.companion || in_same_object(target, last_accepted)) return true;
+  const bool global = dlsym(RTLD_DEFAULT, hook.name) == target && dlsym(RTLD_DEFAULT, hook.companion);
+  dlerror();
+  if (!global && !find_in_own_scope(target, hook.companion)) return false;
+  last_accepted = target;
+  return true;
+}
+
 }  // namespace
 
-void add_hooks(Hook* hooks, size_t count) {
+void add_hooks(Hook* hooks, size_t count, const char* companion) {
   for_each_object([](const dl_phdr_info& info) {  // the executable comes first
     executable_low = ElfObject(info).low();
     executable_high = ElfObject(info).high();
     return false;
   });
   for (Hook* hook = hooks; hook != hooks + count; ++hook) {
+    hook->companion = companion;
     if (Hook** entry = hooks_by_name.insert(hash_text(hook->name))) *entry = hook;
     first_letters[static_cast<unsigned char>(hook->name[0])] = true;
   }
@@ -157,10 +185,20 @@ Hook* find_hook(const char* name) {
   return hook && std::strcmp((*hook)->name, name) == 0 ? *hook : nullptr;
 }
 
-bool bind_hook(Hook& hook, void* target) {
-  if (!target || target == hook.wrapper || is_plt_alias(target)) return false;
+Binding bind_hook(Hook& hook, void* target) {
+  if (target && hook.next == target) return Binding::kBound;
+  if (!target || target == hook.wrapper || is_plt_alias(target) || !has_companion(hook, target)) return Binding::kUnfit;
   void* next = nullptr;
-  return hook.next.compare_exchange_strong(next, target) || next == target;
+  return hook.next.compare_exchange_strong(next, target) || next == target ? Binding::kBound : Binding::kTaken;
+}
+
+const void* behind_wrapper(const void* address) {
+  const void* found = address;
+  if (!in_same_object(address, &applied)) return found;
+  hooks_by_name.for_each([&](uint64_t, Hook* hook) {
+    if (hook->wrapper == address && hook->next) found = hook->next;
+  });
+  return found;
 }
 
 void apply_hooks() {
@@ -188,12 +226,16 @@ void apply_hooks() {
 void* find_symbol(const void* inside, const char* name) {
   void* symbol = dlsym(RTLD_DEFAULT, name);
   if (symbol && is_plt_alias(symbol)) symbol = dlsym(RTLD_NEXT, name);
-  if (void* object = symbol ? nullptr : open_object(inside)) {
-    symbol = dlsym(object, name);
-    dlclose(object);
-  }
-  dlerror();  // the application must not find our failures there
-  return symbol;
+  dlerror();
+  return symbol ? symbol : find_in_own_scope(inside, name);
+}
+
+void expect_deep_binding() { deep_binding = true; }
+
+void* predict_binding(const void* inside, const char* name) {
+  void* symbol = find_symbol(inside, name);
+  void* own = deep_binding ? find_in_own_scope(inside, name) : nullptr;
+  return own && own != symbol ? nullptr : symbol;
 }
 
 void pin_object(const void* inside) { open_object(inside); }

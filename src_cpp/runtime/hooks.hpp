@@ -15,6 +15,7 @@ struct Hook {
   // What callers would have reached without us; set before the wrapper can run. There is one: callers that are bound
   // to a second definition of the same name are left alone.
   std::atomic<void*> next{nullptr};
+  const char* companion = nullptr;
 
   template <class Function>
   Function* next_as() const {
@@ -23,19 +24,30 @@ struct Hook {
 };
 
 // Only while the probes are being installed. The hooks must last as long as the process.
-void add_hooks(Hook* hooks, size_t count);
+// With `companion`, they pass over a library that lacks that symbol: a stub that only borrows the names.
+void add_hooks(Hook* hooks, size_t count, const char* companion = nullptr);
 
 // Rewrites the objects that were loaded since the last call. Cheap where there are none.
 void apply_hooks();
 
 Hook* find_hook(const char* name);
 
-// Whether `hook` leads to `target`, as it will if it led nowhere yet.
-bool bind_hook(Hook& hook, void* target);
+enum class Binding { kBound, kTaken, kUnfit };
+
+// Makes `hook` lead to `target`, unless it leads elsewhere already.
+Binding bind_hook(Hook& hook, void* target);
+
+// The function that a wrapper stands for. Any other address is returned as it is.
+const void* behind_wrapper(const void* address);
 
 // What `name` means to the object that contains the address `inside`: the global scope first, since a program's own
 // copy of a variable is there, and then that object's dependencies. Never one of our wrappers. Null if there is none.
 void* find_symbol(const void* inside, const char* name);
+
+// The same, for a call that the loader has yet to bind. Null also where that is in doubt: an object opened with
+// RTLD_DEEPBIND prefers its own scope, and nothing tells which objects those are.
+void* predict_binding(const void* inside, const char* name);
+void expect_deep_binding();
 
 // Keeps the object that contains `inside` loaded, so that what find_symbol gave stays valid.
 void pin_object(const void* inside);

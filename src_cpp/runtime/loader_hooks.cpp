@@ -6,6 +6,7 @@
 #include <iterator>
 
 #include "runtime/hooks.hpp"
+#include "runtime/loaded_objects.hpp"
 
 // The loader looks at the return address of dlopen and dlsym: for RUNPATH, $ORIGIN and RTLD_NEXT. A wrapper in C would
 // change their meaning. So each entry asks `choose(first argument, second argument, return address)` where to go, and
@@ -36,8 +37,11 @@ HPCPROF_ENTRY(hpcprof_dlsym, hpcprof_choose_dlsym);
 namespace hpcprof {
 namespace {
 
+int dladdr_of_original(const void* address, Dl_info* info);
+
 Hook loader_hooks[] = {{"dlopen", reinterpret_cast<void*>(hpcprof_dlopen)},
-                       {"dlsym", reinterpret_cast<void*>(hpcprof_dlsym)}};
+                       {"dlsym", reinterpret_cast<void*>(hpcprof_dlsym)},
+                       {"dladdr", reinterpret_cast<void*>(dladdr_of_original)}};
 Hook& dlopen_hook = loader_hooks[0];
 Hook& dlsym_hook = loader_hooks[1];
 
@@ -47,11 +51,17 @@ void* dlopen_and_hook(const char* path, int flags) {
   return handle;
 }
 
+// Programs find their MPI library's folder with dladdr(MPI_Init).
+int dladdr_of_original(const void* address, Dl_info* info) {
+  return loader_hooks[2].next_as<int(const void*, Dl_info*)>()(behind_wrapper(address), info);
+}
+
 void* wrapper_of(void*, const char* name) { return find_hook(name)->wrapper; }
 
 }  // namespace
 
-extern "C" __attribute__((used)) void* hpcprof_choose_dlopen(const char* path, int, const void*) {
+extern "C" __attribute__((used)) void* hpcprof_choose_dlopen(const char* path, int flags, const void*) {
+  if (flags & RTLD_DEEPBIND) expect_deep_binding();
   apply_hooks();
   // Only a plain path means the same from here. Any other library is hooked at the next dlsym or dlopen.
   const bool plain = path && std::strchr(path, '/') && !std::strchr(path, '$');
@@ -63,13 +73,16 @@ extern "C" __attribute__((used)) void* hpcprof_choose_dlsym(void* handle, const 
   // RTLD_NEXT is another tool going down the chain, which the call has already entered through us.
   Hook* hook = handle == RTLD_NEXT ? nullptr : find_hook(name);
   if (hook && hook != &dlopen_hook && hook != &dlsym_hook) {
-    void* target = handle == RTLD_DEFAULT ? find_symbol(caller, name)
+    void* target = handle == RTLD_DEFAULT ? predict_binding(caller, name)
                                           : dlsym_hook.next_as<void*(void*, const char*)>()(handle, name);
-    if (bind_hook(*hook, target)) return reinterpret_cast<void*>(wrapper_of);
+    if (bind_hook(*hook, target) == Binding::kBound) return reinterpret_cast<void*>(wrapper_of);
   }
   return dlsym_hook.next.load();
 }
 
-void install_loader_hooks() { add_hooks(loader_hooks, std::size(loader_hooks)); }
+void install_loader_hooks() {
+  keep_walks_out_of_forks();
+  add_hooks(loader_hooks, std::size(loader_hooks));
+}
 
 }  // namespace hpcprof

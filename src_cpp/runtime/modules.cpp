@@ -7,12 +7,13 @@
 
 #include "runtime/containers.hpp"
 #include "runtime/elf_object.hpp"
+#include "runtime/loaded_objects.hpp"
 #include "runtime/thread.hpp"
 
 namespace hpcprof {
 namespace {
 
-HashMap<bool> described;  // touched only inside dl_iterate_phdr, whose lock guards it
+HashMap<bool> described;  // touched only inside walk_objects, whose lock guards it
 
 int describe(dl_phdr_info* info, size_t, void* argument) {
   bool* known = described.insert(mix(info->dlpi_addr, hash_text(info->dlpi_name)));
@@ -45,7 +46,7 @@ int describe(dl_phdr_info* info, size_t, void* argument) {
 
 }  // namespace
 
-void describe_new_modules(Thread& thread) { dl_iterate_phdr(describe, &thread); }
+void describe_new_modules(Thread& thread) { walk_objects(describe, &thread); }
 
 void forget_modules() { described = {}; }  // not freed: another thread may have been changing it at the fork
 

@@ -26,6 +26,7 @@ namespace {
 sockaddr_un recorder_address;
 socklen_t recorder_address_length;
 int64_t start_ns;
+pid_t pmi_server;
 int argument_count;
 char** arguments;
 
@@ -55,6 +56,7 @@ class Description {
 
 void describe(Description& description) {
   description.add("start_ns", start_ns);
+  if (pmi_server) description.add("pmi_server", pmi_server);
   for (const char* name : kReportedVariables) {
     if (const char* value = std::getenv(name)) description.add(name, value);
   }
@@ -165,6 +167,11 @@ void configure(int argc, char** argv) {
   settings.ring_bytes = ring_bytes_from(ring_size && *ring_size ? ring_size : kRingSizeDefault);
   settings.recording = true;
   start_ns = node_ns();
+  // Under Hydra nothing but the process at the other end of this socket tells one launch from another.
+  ucred peer;
+  socklen_t length = sizeof peer;
+  const char* pmi = std::getenv("PMI_FD");
+  if (pmi && getsockopt(std::atoi(pmi), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0) pmi_server = peer.pid;
   argument_count = argc;
   arguments = argv;
 }
@@ -175,7 +182,7 @@ RingHeader* create_ring() {
   RingHeader* header = memory < 0 ? nullptr : map_and_send(memory);
   static std::atomic<bool> warned;
   if (!header && !warned.exchange(true)) {
-    warn("process %d is not being recorded: %s", getpid(),
+    warn("a thread of process %d is not being recorded: %s", getpid(),
          errno == ECONNREFUSED ? "the recorder has ended, or is in another network namespace" : std::strerror(errno));
   }
   if (memory >= 0) close(memory);

@@ -4,6 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cstdio>
+
 #include "runtime/containers.hpp"
 #include "runtime/modules.hpp"
 
@@ -16,8 +18,14 @@ pthread_once_t prepared = PTHREAD_ONCE_INIT;
 pthread_key_t exit_key;
 Mutex idle_mutex;
 Thread* idle;  // of threads that have ended: a program with thousands of short threads needs few rings
-std::atomic<bool> any_attached;
 std::atomic<uint32_t> next_slot{kFirstNameSlot};
+
+// The supervisor learns only its own child's status. This is for the workers of `hpcprof mpirun ...`.
+void note_exit(int status, void*) {
+  char text[4];
+  std::snprintf(text, sizeof text, "%d", status & 0xff);
+  if (Thread* thread = Thread::any() ? Thread::current() : nullptr) thread->note("exit", text);
+}
 
 Thread* allocate() {
   void* memory = mmap(nullptr, sizeof(Thread), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -30,7 +38,7 @@ Thread* allocate() {
 
 }  // namespace
 
-bool Thread::any() { return any_attached.load(std::memory_order_relaxed); }
+bool Thread::any() { return RingWriter::host_of_orphans.load(std::memory_order_relaxed); }
 
 Thread* Thread::attach() {
   if (!settings.recording) return nullptr;
@@ -40,6 +48,7 @@ Thread* Thread::attach() {
     pthread_once(&prepared, [] {
       pthread_key_create(&exit_key, release);
       pthread_atfork(nullptr, nullptr, forget_after_fork);
+      on_exit(note_exit, nullptr);
     });
     {
       Lock lock(idle_mutex);
@@ -55,7 +64,8 @@ Thread* Thread::attach() {
     thread->next_attempt_ns_ = node_ns() + kSecond;
     if (RingHeader* header = create_ring()) {
       thread->ring_.attach(header, settings.ring_bytes / 8, &kPolicy);
-      if (!any_attached.exchange(true)) describe_new_modules(*thread);
+      RingHeader* none = nullptr;
+      if (RingWriter::host_of_orphans.compare_exchange_strong(none, header)) describe_new_modules(*thread);
     }
   }
   return thread;
@@ -74,7 +84,7 @@ void Thread::forget_after_fork() {
   if (current_) std::memset(static_cast<void*>(current_), 0, sizeof(Thread));
   idle = nullptr;
   idle_mutex.reset();
-  any_attached = false;
+  RingWriter::host_of_orphans = nullptr;
   forget_modules();
 }
 

@@ -106,11 +106,11 @@ class Call {
 };
 
 // Tells the application's calls to a library from those that the library, or another tool, makes in serving them.
-// `marker` is a thread-local of the probe. It holds a stack address rather than a flag, so that a call left by an
-// exception or longjmp does not silence the probe for good.
+// `marker` is a thread-local of the probe. It points into the stack rather than being a flag, so that a call left by
+// an exception or longjmp, which run no destructor here, does not silence the probe for good.
 class Outermost {
  public:
-  explicit Outermost(const void*& marker) : marker_(marker), outermost_(!marker || this >= marker) {
+  explicit Outermost(const void*& marker) : marker_(marker), outermost_(!marker || abandoned()) {
     if (outermost_) marker_ = this;
   }
   ~Outermost() {
@@ -119,7 +119,16 @@ class Outermost {
   explicit operator bool() const { return outermost_; }
 
  private:
+  __attribute__((noinline)) bool abandoned() const {
+    if (this < marker_ && static_cast<const Outermost*>(marker_)->canary_ == ~reinterpret_cast<uintptr_t>(marker_)) {
+      return false;
+    }
+    if (Thread* thread = Thread::current()) thread->ring().abandon_open_calls();
+    return true;
+  }
+
   const void*& marker_;
+  const volatile uintptr_t canary_ = ~reinterpret_cast<uintptr_t>(this);
   bool outermost_;
 };
 

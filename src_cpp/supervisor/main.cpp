@@ -26,7 +26,7 @@ sigset_t all_signals() {
   return all;
 }
 
-// From here on signals are taken one at a time with sigwaitinfo, and no disposition changes but SIGCHLD's.
+// From here on signals are taken one at a time with sigtimedwait, and no disposition changes but SIGCHLD's.
 InheritedSignals block_signals() {
   InheritedSignals inherited;
   const sigset_t all = all_signals();
@@ -52,7 +52,7 @@ void pass_on(const siginfo_t& signal, pid_t application, Witness& witness) {
   const bool to_everyone = witness.also_received(signal.si_signo);
   if (signal.si_pid == application) {
     if (!to_everyone) kill(getppid(), signal.si_signo);  // it meant its launcher
-  } else if (!to_everyone || getpgid(application) != getpgrp()) {
+  } else if (!to_everyone || (witness.in_group() && getpgid(application) != getpgrp())) {
     signal.si_code == SI_QUEUE ? sigqueue(application, signal.si_signo, signal.si_value)
                                : kill(application, signal.si_signo);
   }
@@ -64,7 +64,9 @@ int supervise(pid_t application, RecorderProcess& recorder, Witness& witness) {
   bool asked_to_stop = false, stopped = false;
   for (;;) {
     siginfo_t signal;
-    const int number = sigwaitinfo(&all, &signal);
+    if (witness.in_group() && getpgid(application) != getpgrp()) witness.leave_group();
+    const timespec a_second{1, 0};
+    const int number = sigtimedwait(&all, &signal, &a_second);
     if (number < 0) continue;
     if (number != SIGCHLD) pass_on(signal, application, witness);
     if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) asked_to_stop = true;
@@ -125,7 +127,7 @@ int main(int, char** argv) {
   const ClockAnchor start = read_anchor();
   const pid_t application = start_application(command, inherited, listener.name ? library : nullptr, listener.name);
   Witness witness;
-  witness.start();
+  witness.start(library ? native_file("signal-witness") : nullptr, command);
   RecorderProcess recorder = listener.name ? start_recorder(command, listener.descriptor, start) : RecorderProcess{};
 
   const int status = supervise(application, recorder, witness);

@@ -2,45 +2,41 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cerrno>
-
 #include "supervisor/children.hpp"
+#include "supervisor/util.hpp"
 
 namespace hpcprof {
 namespace {
 
-constexpr timespec kGrace{0, 100'000'000};
 constexpr int kAnswerTimeoutMs = 2000;
-
-[[noreturn]] void testify(int line) {
-  prctl(PR_SET_NAME, "signal-witness");  // so that `pkill hpcprof` does not look like a signal to everyone
-  close_all_but(line, line);
-  close(STDERR_FILENO);
-  for (int asked; read(line, &asked, sizeof asked) == sizeof asked;) {
-    sigset_t wanted;
-    sigemptyset(&wanted);
-    sigaddset(&wanted, asked);
-    int answer;
-    while ((answer = sigtimedwait(&wanted, nullptr, &kGrace)) < 0 && errno == EINTR) {
-    }
-    send(line, &answer, sizeof answer, MSG_NOSIGNAL);
-  }
-  _exit(0);
-}
 
 }  // namespace
 
-void Witness::start() {
+void Witness::start(const char* program, char** command) {
   int ends[2];
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) return;
-  if ((pid_ = fork()) == 0) testify(raise_descriptor(ends[1]));
+  if (!program || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) return;
+  if ((pid_ = fork()) == 0) {
+    const int line = raise_descriptor(ends[1]);
+    close_all_but(line, line);
+    dup2(line, STDIN_FILENO);
+    close(STDERR_FILENO);
+    // It shows the application's arguments, so that `pkill -f` finds both or neither.
+    command[-1] = format("signal-witness");
+    char* no_variables[] = {nullptr};
+    execve(program, command - 1, no_variables);
+    _exit(kInternalError);
+  }
   close(ends[1]);
   line_ = raise_descriptor(ends[0]);
+}
+
+void Witness::leave_group() {
+  send(line_, &kLeaveGroup, sizeof kLeaveGroup, MSG_NOSIGNAL);
+  in_group_ = false;
 }
 
 void Witness::stop() {

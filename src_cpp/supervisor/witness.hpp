@@ -10,9 +10,15 @@ namespace hpcprof {
 
 class Witness {
  public:
-  // All signals must be blocked.
-  void start();
+  static constexpr int kLeaveGroup = 0;  // in place of a signal's number
+
+  // All signals must be blocked. `command` is the end of the supervisor's own arguments.
+  void start(const char* program, char** command);
   void stop();
+
+  // For when the application has left the process group: a signal to the group then reaches neither.
+  void leave_group();
+  bool in_group() const { return in_group_; }
 
   // Waits a moment for it, since a launcher signals one process after another.
   bool also_received(int signal_number);
@@ -20,6 +26,7 @@ class Witness {
  private:
   pid_t pid_ = -1;
   int line_ = -1;
+  bool in_group_ = true;
 };
 
 }  // namespace hpcprof

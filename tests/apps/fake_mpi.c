@@ -9,7 +9,7 @@ int MPI_Init(int*, char***);
 
 static const char* owner(void* function) {
   Dl_info info;
-  return dladdr(function, &info) ? info.dli_fname : "nobody";
+  return dladdr1(function, &info, NULL, 0) ? info.dli_fname : "nobody";
 }
 
 int main(int argc, char** argv) {
@@ -21,6 +21,8 @@ int main(int argc, char** argv) {
   return MPI_Init(&argc, &argv) + sendrecv((void*)1, 2, 3, 0, 5, (void*)6, 7, 8, 0, 10, 0x44000000, status);
 }
 #else
+int PMPI_Init;
+
 int MPI_Init(int* argc, char*** argv) { return *argc == 2 && *argv ? 0 : 1; }
 
 int MPI_Sendrecv(void* a, int b, int c, int d, int e, void* f, int g, int h, int i, int j, int comm, int* status) {

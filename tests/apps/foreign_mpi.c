@@ -8,6 +8,10 @@ int main(void) { return MPI_Barrier(0x123456789) + MPI_Barrier(0x123456789); }
 #else
 int MPI_Barrier(long comm) { return comm == 0x123456789 ? 21 : 0; }
 
+#ifndef STUB
+int PMPI_Init(void) { return 0; }
+#endif
+
 int PMPI_Get_library_version(char* text, int* length) {
   *length = (int)strlen(strcpy(text, "Homemade MPI 1.0"));
   return 0;

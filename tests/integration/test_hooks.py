@@ -85,3 +85,27 @@ def test_what_runs_in_the_job_needs_only_libc_and_exports_no_mpi():
         assert [name for name in needed if not name.startswith(("libc.", "libdl.", "libpthread.", "ld-linux"))] == []
     exported = run(need("nm"), "-D", "--defined-only", "-j", native / "libhpcprof.so").stdout.split()
     assert [name for name in exported if not name.startswith("InitializeInjection")] == []
+
+
+def test_a_fork_beside_dlsym_does_not_hang(tmp_path):
+    assert calls_of(tmp_path, build(tmp_path / "forks", "fork_beside_dlsym.c", "-pthread", "-ldl"), status=0) == {}
+
+
+def stub_plugin(folder):
+    stub = build(folder / "libstub.so", "foreign_mpi.c", "-DSTUB", "-shared", "-fPIC")
+    return build(folder / "libplugin.so", "stub_user.c", "-shared", "-fPIC", "-Wl,-z,lazy", stub)
+
+
+def test_a_serial_stub_that_comes_first_does_not_hide_the_real_library(tmp_path):
+    plugins = stub_plugin(tmp_path), WHEEL.build(tmp_path, "hooked_library.c", "-shared", "-fPIC")
+    script = "import ctypes, sys; assert [ctypes.CDLL(path).work() for path in sys.argv[1:]] == [21, 0]"
+    assert calls_of(tmp_path, sys.executable, "-c", script, *plugins) == TWO_BARRIERS
+
+
+def test_a_deeply_bound_plugin_keeps_its_own_stub(tmp_path):
+    program = WHEEL.build(tmp_path, "stub_user.c", "-DHOST", "-ldl")
+    assert calls_of(tmp_path, program, stub_plugin(tmp_path), status=21) == {
+        "MPI_Init": 1,
+        "MPI_Barrier": 1,
+        "MPI_Finalize": 1,
+    }

@@ -55,6 +55,16 @@ def test_mpi_overrules_the_launcher(tmp_path, disguise):
     ]
 
 
+@pytest.mark.parametrize("joiner", [";", "&"], ids=["in turn", "at once"])
+def test_a_script_that_launches_twice_gives_two_launches(tmp_path, joiner):
+    launch = f"{WHEEL.launcher} -n 2 {WHEEL.build(tmp_path, 'barriers.c')}"
+    assert run(HPCPROF, "-o", tmp_path / "out", "sh", "-c", f"{launch} {joiner} {launch}; wait").stderr == ""
+    launches = [ranks_in(folder) for folder in (tmp_path / "out").iterdir()]
+    assert [[(rank.info.exit_code, rank.counts("mpi_api")["MPI_Barrier"]) for rank in ranks] for ranks in launches] == [
+        [(0, 2), (0, 2)]
+    ] * 2
+
+
 def test_only_some_ranks_need_be_recorded(tmp_path):
     program = WHEEL.build(tmp_path, "barriers.c")
     run(*WHEEL.launch(2), program, ":", "-n", 1, HPCPROF, "-o", tmp_path / "out", program)

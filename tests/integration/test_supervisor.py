@@ -65,10 +65,20 @@ def to_each_process(pid, number):
         os.kill(process, number)
 
 
-@pytest.mark.parametrize("send", [to_the_task, os.killpg, to_each_process])
-def test_a_signal_arrives_once(tmp_path, send):
-    with started(HPCPROF, "-o", tmp_path, sys.executable, APPS / "count_signals.py", stdin=subprocess.PIPE) as job:
+def to_each_hpcprof(pid, number):
+    """As `pkill -f bin/hpcprof` would, but among our own processes."""
+    for process in [pid, *descendants(pid)]:
+        if os.fsencode(HPCPROF) in Path(f"/proc/{process}/cmdline").read_bytes():
+            os.kill(process, number)
+
+
+@pytest.mark.parametrize("prefix", [[], ["setsid"]], ids=["same group", "own group"])
+@pytest.mark.parametrize("send", [to_the_task, os.killpg, to_each_process, to_each_hpcprof])
+def test_a_signal_arrives_once(tmp_path, send, prefix):
+    program = [*prefix, sys.executable, APPS / "count_signals.py"]
+    with started(HPCPROF, "-o", tmp_path, *program, stdin=subprocess.PIPE) as job:
         assert job.stdout.readline() == "ready\n"
+        wait_until(lambda: sum(os.getpgid(child) != job.pid for child in descendants(job.pid)) == 2 * len(prefix))
         wait_until(lambda: list(tmp_path.rglob("*.h5")))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGINT):
             send(job.pid, number)

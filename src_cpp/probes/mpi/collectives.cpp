@@ -37,11 +37,10 @@ Created created_by(const Invocation& call) {
 
 void handlers::collective(Invocation& call) {
   Communicator& communicator = arrive(call);
-  if (!call.proceed()) {
+  if (!proceed_with_payload(call, communicator)) {
     call.row.role = Role::kLoose;
     return;
   }
-  call.row.bytes = payload_bytes(call, communicator);
   // With nothing to move, a library may return at once. Only counts that are the same on all ranks can tell.
   const bool empty = call.function.payload != Payload::kNone && !call.row.bytes && !call.has(Arg::kCounts);
   const Role role = empty || communicator.is_inter() ? Role::kLoose : call.function.role;

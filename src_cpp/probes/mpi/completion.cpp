@@ -61,8 +61,9 @@ void finish(Invocation& call, Request* request, const int* status) {
   MpiRequestsRow row = request->row;
   int cancelled = 0;
   if (request->cancelling && status) library.test_cancelled(status, &cancelled);
+  if (!cancelled) row.seq = seq_after_cancels(*request);
   if (cancelled) {
-    if (row.role == Role::kSend || row.role == Role::kReceive) take_back_seq(*request->communicator, row);
+    note_cancelled(*request);
   } else if (!status) {
     row.role = Role::kNone;
   } else if (row.role == Role::kReceive && request->status_is_valid) {
@@ -125,7 +126,7 @@ void handlers::start(Invocation& call) {
       row.seq = request->communicator->next_collective();
     }
     row.posted = call.row.start;
-    request->active = true;
+    note_start(*request);
     write(call, *request, row, RequestState::kStarted);
     if (handles.changed(index)) move_request(request, library.handle_at(call.pointer<void>(Arg::kRequests), index));
   }
@@ -152,7 +153,11 @@ void handlers::free_request(Invocation& call) {
   MpiRequestsRow row = request->row;
   // Whether the cancel worked can no longer be learned. A receive that a program gives up on has as a rule not come.
   const bool cancelled = request->active && request->cancelling && row.role == Role::kReceive;
-  if (cancelled) take_back_seq(*request->communicator, row);
+  if (cancelled) {
+    note_cancelled(*request);
+  } else if (request->active) {
+    row.seq = seq_after_cancels(*request);
+  }
   if (request->active) write(call, *request, row, cancelled ? RequestState::kCancelled : RequestState::kFreed);
   call.row.request = row.request;
   forget_request(request);

@@ -38,6 +38,12 @@ class Invocation : public Call<MpiApiRow> {
   Invocation(Thread& thread, Function& function, void* next, Word* arguments, const void* site)
       : Call(thread, function.name, site), function(function), next_(next), arguments_(arguments) {}
 
+  ~Invocation() {
+    if (!held_) return;
+    StateLock lock;
+    held_->release();
+  }
+
   // Calls the library. Arguments may be examined with MPI's help only after it has accepted them.
   bool proceed() {
     begin();
@@ -74,6 +80,7 @@ class Invocation : public Call<MpiApiRow> {
                           : has(Arg::kWindow) ? find_communicator(Owner::kWindow, handle(Arg::kWindow))
                                               : find_communicator(Owner::kFile, has(Arg::kFile) ? word(Arg::kFile) : 0);
     row.comm = found.id;
+    if (!held_) (held_ = &found)->retain();  // another thread, or a callback, may free it during the call
     return found;
   }
 
@@ -81,12 +88,16 @@ class Invocation : public Call<MpiApiRow> {
   int result = 0;
 
  private:
+  Communicator* held_ = nullptr;
   void* next_;
   Word* arguments_;
 };
 
 // The bytes that this rank gives to the call, or takes from it. Only after the call has succeeded.
 int64_t payload_bytes(const Invocation& call, const Communicator& communicator);
+
+// Calls the library and fills in the bytes. Where the call has a status, that tells how many really moved.
+bool proceed_with_payload(Invocation& call, const Communicator& communicator);
 
 // The handlers that functions.py names.
 namespace handlers {

@@ -61,4 +61,13 @@ int64_t payload_bytes(const Invocation& call, const Communicator& communicator) 
   }
 }
 
+bool proceed_with_payload(Invocation& call, const Communicator& communicator) {
+  int spare[kMaxStatusInts] = {};
+  const int* status = call.has(Arg::kStatus) ? call.demand_status(Arg::kStatus, spare) : nullptr;
+  if (!call.proceed()) return false;
+  call.row.bytes = payload_bytes(call, communicator);
+  if (status && call.row.bytes) call.row.bytes = std::min(call.row.bytes, library.received_bytes(status));
+  return true;
+}
+
 }  // namespace hpcprof::mpi

@@ -24,7 +24,7 @@ template <class Row>
 void withdraw(Invocation& call, Row& row, Communicator& communicator) {
   if (!library.is_error(call.result, library.truncated)) {
     StateLock lock;
-    take_back_seq(communicator, row);
+    if (row.seq != kNone) communicator.take_back_message(row.role, row.peer, row.tag);
   }
   row.role = Role::kNone;
   row.seq = kNone;
@@ -112,8 +112,7 @@ void handlers::transfer(Invocation& call) {
   }
   if (call.has(Arg::kPeer)) call.row.peer = communicator->peer(call.integer(Arg::kPeer));
   if (call.has(Arg::kTag)) call.row.tag = call.tag(Arg::kTag);
-  if (!call.proceed()) return;
-  call.row.bytes = payload_bytes(call, *communicator);
+  if (!proceed_with_payload(call, *communicator)) return;
   if (call.function.mode != Mode::kBlocking) hand_to_request(call, *communicator);
 }
 

@@ -7,6 +7,7 @@
 
 #include "probes/mpi/invocation.hpp"
 #include "runtime/hooks.hpp"
+#include "runtime/loaded_objects.hpp"
 
 namespace hpcprof::mpi {
 namespace {
@@ -21,6 +22,7 @@ constexpr int64_t kAbortDelayNs = kSecond + kSecond / 4;
 std::atomic<Stage> stage{Stage::kUnseen};
 Mutex stage_mutex;
 HPCPROF_THREAD_LOCAL const void* inside_mpi;
+HPCPROF_THREAD_LOCAL const void* outermost_site;
 
 #define X(name, ...) k_##name,
 enum Index { HPCPROF_MPI_FUNCTIONS(X) kFunctionCount };
@@ -74,14 +76,17 @@ __attribute__((noinline)) int intercept(Word* arguments, const void* site, int h
   Function& function = functions[hook / 2];
   void* next = hooks[hook].next.load(std::memory_order_relaxed);
   const Outermost outermost(inside_mpi);
-  Thread* thread = outermost ? Thread::current() : nullptr;
+  if (outermost) outermost_site = site;
+  // Inside another call, one from the same code is the application's own, in an attribute callback or error handler.
+  const bool wanted = outermost || (hook % 2 == 0 && in_same_object(site, outermost_site));
+  Thread* thread = wanted ? Thread::current() : nullptr;
   if (thread && __builtin_expect(stage.load(std::memory_order_acquire) != Stage::kRunning, false)) {
     load_library(*thread, next);
     if (stage == Stage::kLoaded) start_if_initialized(*thread);
     if (stage == Stage::kUnsupported) thread = nullptr;
   }
   if (!thread) {
-    if (!outermost && hook / 2 == k_MPI_Abort) sleep_ns(kAbortDelayNs);  // from an error or signal handler
+    if (!wanted && hook / 2 == k_MPI_Abort) sleep_ns(kAbortDelayNs);  // from an error or signal handler
     return call_with_words(next, arguments, function.argument_count);
   }
   Invocation call(*thread, function, next, arguments, fortran_site ? fortran_site : site);
@@ -138,7 +143,7 @@ void handlers::abort(Invocation& call) {
 }
 
 void install() {
-  add_hooks(hooks, std::size(hooks));
+  add_hooks(hooks, std::size(hooks), "PMPI_Init");
   install_fortran_entries();
 }
 

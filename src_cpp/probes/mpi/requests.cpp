@@ -13,6 +13,19 @@ Request* spare;
 size_t outstanding;
 std::atomic<int64_t> last_number;
 
+struct Cancel {
+  uint64_t channel;
+  int64_t posted, request;
+};
+constexpr uint64_t kCancelsKept = 4096;  // a message that stays pending through more is not matched
+Cancel cancels[kCancelsKept];
+uint64_t cancel_count;
+
+uint64_t channel_of(const MpiRequestsRow& row) {
+  return mix(mix(mix(row.comm, static_cast<uint64_t>(row.role)), static_cast<uint32_t>(row.peer)),
+             static_cast<uint32_t>(row.tag));
+}
+
 Request* allocate() {
   if (outstanding >= kMaxRequests) return nullptr;
   void* memory = spare ? spare : std::malloc(sizeof(Request));
@@ -68,7 +81,7 @@ void track_request(Invocation& call, Communicator& communicator, const MpiReques
   request->handle = library.handle_at(variable);
   request->older = *newest;
   request->persistent = call.function.mode == Mode::kPersistent;
-  request->active = !request->persistent;
+  if (!request->persistent) note_start(*request);
   request->status_is_valid = status_is_valid;
   communicator.retain();
   *newest = request;
@@ -106,20 +119,30 @@ void move_request(Request* request, Word handle) {
   *newest = request;
 }
 
-template <class Row>
-void take_back_seq(Communicator& communicator, const Row& message) {
-  if (message.seq == kNone) return;
-  communicator.take_back_message(message.role, message.peer, message.tag);
-  newest_by_handle.for_each([&](uint64_t, Request* newest) {
-    for (Request* request = newest; request; request = request->older) {
-      MpiRequestsRow& row = request->row;
-      const bool same_channel = request->communicator == &communicator && row.role == message.role &&
-                                row.peer == message.peer && row.tag == message.tag;
-      if (request->active && same_channel && row.seq > message.seq) --row.seq;
-    }
-  });
+void note_start(Request& request) {
+  request.active = true;
+  request.cancels_before = cancel_count;
 }
-template void take_back_seq(Communicator&, const MpiApiRow&);
-template void take_back_seq(Communicator&, const MpiRequestsRow&);
+
+void note_cancelled(const Request& request) {
+  const MpiRequestsRow& row = request.row;
+  if (row.seq == kNone || (row.role != Role::kSend && row.role != Role::kReceive)) return;
+  request.communicator->take_back_message(row.role, row.peer, row.tag);
+  cancels[cancel_count++ % kCancelsKept] = {channel_of(row), row.posted, row.request};
+}
+
+int64_t seq_after_cancels(const Request& request) {
+  const MpiRequestsRow& row = request.row;
+  if (request.cancels_before == cancel_count || row.seq == kNone || row.role > Role::kReceive) return row.seq;
+  if (cancel_count - request.cancels_before > kCancelsKept) return kNone;
+  const uint64_t channel = channel_of(row);
+  int64_t seq = row.seq;
+  for (uint64_t number = request.cancels_before; number < cancel_count; ++number) {
+    const Cancel& cancel = cancels[number % kCancelsKept];
+    const bool ahead = cancel.posted < row.posted || (cancel.posted == row.posted && cancel.request < row.request);
+    seq -= cancel.channel == channel && ahead;
+  }
+  return seq;
+}
 
 }  // namespace hpcprof::mpi

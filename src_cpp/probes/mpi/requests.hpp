@@ -12,7 +12,8 @@ struct Request {
   Communicator* communicator = nullptr;
   const void* variable = nullptr;  // where the library put the handle
   Word handle = 0;
-  Request* older = nullptr;  // with the same handle
+  Request* older = nullptr;     // with the same handle
+  uint64_t cancels_before = 0;  // in the process, when it was started
   bool persistent = false;
   bool active = false;
   bool cancelling = false;
@@ -35,9 +36,10 @@ Request* find_request(Word handle, const void* variable, int64_t not_after);
 void forget_request(Request* request);
 void move_request(Request* request, Word handle);  // Open MPI's MPI_Start may hand out another handle
 
-// Gives a message's seq back, after a cancel or a failure, and moves up those behind it in its channel.
-template <class Row>
-void take_back_seq(Communicator& communicator, const Row& message);
+// A cancelled message gives its seq back, and those behind it in its channel move up when they complete.
+void note_start(Request& request);
+void note_cancelled(const Request& request);
+int64_t seq_after_cancels(const Request& request);
 
 // Fills in what a receive got. One with a wildcard can only now take its place in a channel. Needs the StateLock.
 template <class Row>
