@@ -51,6 +51,13 @@ without_cxx_runtime(probes)
 set_target_properties(probes PROPERTIES OUTPUT_NAME hpcprof LINK_DEPENDS "${CMAKE_SOURCE_DIR}/src_cpp/probes/exports.map")
 target_link_options(probes PRIVATE "LINKER:--version-script=${CMAKE_SOURCE_DIR}/src_cpp/probes/exports.map"
                                    LINKER:-z,nodelete)
+# Inlining across files takes a tenth off a call. One partition, because GCC cannot follow names into assembly.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_inline_across_files)
+if(can_inline_across_files AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION STREQUAL CMAKE_CXX_COMPILER_VERSION)
+  set_target_properties(probes PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+  target_link_options(probes PRIVATE -flto-partition=one)
+endif()
 target_link_libraries(probes PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 sources_in(supervisor_sources supervisor)

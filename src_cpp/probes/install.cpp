@@ -15,8 +15,6 @@ constexpr void (*kProbes[])() = {
     opencl::install,
 };
 
-// The tables of hooks are globals of other files. This runs after their initialisers because CMakeLists.txt links this
-// file last.
 __attribute__((constructor)) void install(int argc, char** argv) {
   KeepErrno keep;
   configure(argc, argv);

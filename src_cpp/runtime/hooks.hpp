@@ -7,6 +7,9 @@
 #include <atomic>
 #include <cstddef>
 
+// For every global array of Hooks: it is filled in at load, and that must come before the probes are installed.
+#define HPCPROF_HOOK_TABLE __attribute__((init_priority(1000)))
+
 namespace hpcprof {
 
 struct Hook {

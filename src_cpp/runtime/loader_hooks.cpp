@@ -39,11 +39,11 @@ namespace {
 
 int dladdr_of_original(const void* address, Dl_info* info);
 
-Hook loader_hooks[] = {{"dlopen", reinterpret_cast<void*>(hpcprof_dlopen)},
-                       {"dlsym", reinterpret_cast<void*>(hpcprof_dlsym)},
-                       {"dladdr", reinterpret_cast<void*>(dladdr_of_original)}};
-Hook& dlopen_hook = loader_hooks[0];
-Hook& dlsym_hook = loader_hooks[1];
+Hook loader_hooks[] HPCPROF_HOOK_TABLE = {{"dlopen", reinterpret_cast<void*>(hpcprof_dlopen)},
+                                          {"dlsym", reinterpret_cast<void*>(hpcprof_dlsym)},
+                                          {"dladdr", reinterpret_cast<void*>(dladdr_of_original)}};
+constexpr Hook& dlopen_hook = loader_hooks[0];
+constexpr Hook& dlsym_hook = loader_hooks[1];
 
 void* dlopen_and_hook(const char* path, int flags) {
   void* handle = dlopen_hook.next_as<void*(const char*, int)>()(path, flags);

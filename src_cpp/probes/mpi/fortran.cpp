@@ -35,7 +35,7 @@ void wrapper(PARAMETERS) {
 }
 
 #define X(symbol) {#symbol, reinterpret_cast<void*>(wrapper<k_##symbol>)},
-Hook hooks[] = {HPCPROF_MPI_FORTRAN_ENTRIES(X)};
+Hook hooks[] HPCPROF_HOOK_TABLE = {HPCPROF_MPI_FORTRAN_ENTRIES(X)};
 #undef X
 
 }  // namespace

@@ -113,7 +113,7 @@ constexpr auto wrapper_for(std::index_sequence<kPositions...>) {
 #define WRAPPER(hook, count) reinterpret_cast<void*>(wrapper_for<hook>(std::make_index_sequence<count>()))
 #define X(name, shown, handler, role, mode, payload, large, count, ...) \
   {#name, WRAPPER(2 * k_##name, count)}, {"P" #name, WRAPPER(2 * k_##name + 1, count)},
-Hook hooks[] = {HPCPROF_MPI_FUNCTIONS(X)};
+Hook hooks[] HPCPROF_HOOK_TABLE = {HPCPROF_MPI_FUNCTIONS(X)};
 #undef X
 
 }  // namespace

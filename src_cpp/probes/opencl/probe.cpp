@@ -81,7 +81,7 @@ struct Wrapper<kIndex, Result(Parameters...), kHandle> {
 
 #define X(name, Result, parameters, ...) \
   {#name, reinterpret_cast<void*>(Wrapper<k_##name, Result parameters, handlers::__VA_ARGS__>::call)},
-Hook hooks[] = {HPCPROF_OPENCL_HOOKED(X)};
+Hook hooks[] HPCPROF_HOOK_TABLE = {HPCPROF_OPENCL_HOOKED(X)};
 #undef X
 
 }  // namespace
