@@ -11,13 +11,15 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def load(relative_path: str) -> Any:
-    """By path: the package cannot be imported before it is built."""
-    spec = importlib.util.spec_from_file_location(Path(relative_path).stem, ROOT / relative_path)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+def load(module: str) -> Any:
+    """From the sources, whatever version of the package is installed."""
+    if "hpcprof" not in sys.modules:
+        spec = importlib.util.spec_from_file_location("hpcprof", ROOT / "hpcprof/__init__.py")
+        assert spec
+        sys.modules["hpcprof"] = importlib.util.module_from_spec(spec)
+        sys.meta_path[:] = [finder for finder in sys.meta_path if "ScikitBuild" not in type(finder).__name__]
+        sys.path.insert(0, str(ROOT / "src_cpp"))
+    return importlib.import_module(module)
 
 
 def camel(name: str) -> str:
@@ -25,7 +27,7 @@ def camel(name: str) -> str:
 
 
 def records() -> Iterator[str]:
-    schema = load("hpcprof/store/schema.py")
+    schema = load("hpcprof.store.schema")
     tables = [table for table in schema.TABLES.values() if table.from_probes]
     yield "#include <cstddef>\n#include <cstdint>\nnamespace hpcprof {"
     for enum in schema.ENUMS:
@@ -67,7 +69,7 @@ def _row(number: int, table: Any) -> Iterator[str]:
 
 
 def options() -> Iterator[str]:
-    module = load("hpcprof/record/options.py")
+    module = load("hpcprof.record.options")
     yield "namespace hpcprof {"
     yield "struct OptionSpec { const char *flag, *short_flag, *variable, *pattern, *expected; };"
     yield "inline constexpr OptionSpec kOptions[] = {"
@@ -82,12 +84,12 @@ def options() -> Iterator[str]:
 
 
 def variables() -> Iterator[str]:
-    names = ", ".join(map(json.dumps, load("hpcprof/record/variables.py").REPORTED))
+    names = ", ".join(map(json.dumps, load("hpcprof.record.variables").REPORTED))
     yield f"namespace hpcprof {{ inline constexpr const char* kReportedVariables[] = {{{names}}}; }}"
 
 
 def mpi_functions() -> Iterator[str]:
-    module = load("src_cpp/probes/mpi/functions.py")
+    module = load("probes.mpi.functions")
     yield "#include <cstdint>\nnamespace hpcprof::mpi {"
     yield f"enum class Arg : uint8_t {{ {', '.join(f'k{camel(name)}' for name in module.ARGUMENTS)} }};"
     yield f"constexpr int kArgKinds = {len(module.ARGUMENTS)};"

@@ -1,11 +1,13 @@
 """The options of `hpcprof run`.
 
-The build generates the supervisor's table from this file, so it imports nothing but the standard library.
+The build generates the supervisor's table from this file, so it imports no other package.
 The supervisor checks each value, from a flag or from its variable, and passes it on in that variable.
 """
 
 import os
 from typing import NamedTuple
+
+from hpcprof.store.schema import CATEGORIES
 
 
 class Option(NamedTuple):
@@ -56,7 +58,25 @@ RING_SIZE = Option(
     expected="a size such as 512K or 8M",
 )
 
-OPTIONS = (OUTPUT, CLOCK, CLOCK_INTERFACE, TIMER, RING_SIZE)
+LEVEL = Option(
+    "level",
+    "0|1|2|3",
+    "0: kernels and communication; 1: also copies, allocations, markers and the calls that launch or wait; "
+    "2: also every runtime call; 3: also the rest",
+    default="1",
+    pattern="[0-3]",
+    expected="0, 1, 2 or 3",
+)
+_ANY_CATEGORY = f"({'|'.join(CATEGORIES)})"
+TRACE = Option(
+    "trace",
+    "CATEGORY,...",
+    f"record these categories only, and all of each unless --level is given too: {', '.join(CATEGORIES)}",
+    pattern=f"{_ANY_CATEGORY}(,{_ANY_CATEGORY})*",
+    expected=f"a list, with commas, out of {', '.join(CATEGORIES)}",
+)
+
+OPTIONS = (OUTPUT, LEVEL, TRACE, CLOCK, CLOCK_INTERFACE, TIMER, RING_SIZE)
 
 # A first argument that is one of these is a command, with a module in hpcprof.cli. Any other is a program to record.
 COMMANDS = ("merge", "report")

@@ -123,7 +123,7 @@ _OPERATION = (
     _COMM,
     # Counts from 0: collectives per communicator; messages per communicator, sender, receiver and tag.
     Column("seq", "i8", default=Special.NONE, encoding="delta"),
-    Column("peer", "i4", default=Special.NONE),  # a rank of MPI_COMM_WORLD, as is `root`
+    Column("peer", "i4", default=Special.NONE),  # for MPI a rank of MPI_COMM_WORLD, as is `root`
     Column("root", "i4", default=Special.NONE),
 )
 _MPI_OPERATION = (
@@ -136,7 +136,18 @@ _CATEGORIES = (
     _events("hip_api", *_API_CALL),
     _events("hsa_api", *_API_CALL),
     _events("marker_api", _enum("kind", MarkerKind), _text("domain"), Column("depth", "i4")),
-    _events("rccl_api", *_OPERATION, _CORRELATION, _SITE),
+    # Here `peer` and `root` are ranks of the communicator, and `bytes` is the call's count times its type's size.
+    # All the calls from an outermost group's start to its end share one `correlation`.
+    _events(
+        "rccl_api",
+        *_OPERATION,
+        _CORRELATION,
+        _SITE,
+        _DEVICE,
+        _text("datatype"),
+        Column("comm_rank", "i4", default=Special.NONE),
+        Column("comm_size", "i4"),
+    ),
     _events("openmp", _CORRELATION),
     _events(
         "kernel_dispatch",
@@ -145,6 +156,8 @@ _CATEGORIES = (
         _CORRELATION,
         *(Column(f"grid_{axis}", "u8") for axis in "xyz"),  # in work-items, not in blocks
         *(Column(f"block_{axis}", "u4") for axis in "xyz"),  # 0: left to the runtime
+        Column("collective", "i8"),  # the `correlation` of the rccl_api call or group that launched it; 0: none
+        Column("graph", "u4"),  # the graph whose launch ran it; 0: none
     ),
     _events("memory_copy", _DEVICE, _STREAM, _CORRELATION, _BYTES, _enum("direction", Direction)),
     # A free repeats the address and the size of its allocation.
@@ -174,6 +187,7 @@ _SUPPORTING = (
         "communicator_members",
         (_PID, _COMM, Column("remote", "u1"), Column("first", "i4"), Column("stride", "i4"), Column("count", "i4")),
     ),
+    # `bus_id` is a PCI address in lower case, as in "0000:c1:00.0", or empty.
     Table("devices", (_PID, _DEVICE, _text("name"), _text("api"), _text("bus_id"))),
     # An address from `low` up to `high` is at `address - base` in the ELF file at `path`.
     Table(
@@ -188,6 +202,16 @@ _SUPPORTING = (
         (
             _text("parent"),
             *(Column(name, "i8", encoding="delta") for name in ("sent", "parent_received", "parent_sent", "received")),
+        ),
+        from_probes=False,
+    ),
+    # A GPU's sensors, once a second. -1: it has no such sensor.
+    Table(
+        "device_samples",
+        (
+            Column("time", "i8", time=True, encoding="delta"),
+            _text("bus_id"),
+            *(Column(name, "i4", default=-1) for name in ("clock_mhz", "power_mw", "temperature_c")),
         ),
         from_probes=False,
     ),

@@ -153,6 +153,26 @@ size_t ring_bytes_from(const char* text) {
   return bytes;
 }
 
+bool is_listed(std::string_view name, std::string_view list) {
+  for (size_t comma; (comma = list.find(',')) != list.npos; list.remove_prefix(comma + 1)) {
+    if (std::string_view(list.data(), comma) == name) return true;
+  }
+  return list == name;
+}
+
+void select_events() {
+  const char* trace = std::getenv(kTraceVariable);
+  const char* level = std::getenv(kLevelVariable);
+  const bool listed = trace && *trace;
+  settings.level = level && *level ? std::atoi(level) : listed ? kEverything : std::atoi(kLevelDefault);
+  if (!listed && settings.level == kEssential) trace = "kernel_dispatch,mpi_api,rccl_api";
+  for (size_t table = 0; table < kTableCount; ++table) {
+    const char* category = kTables[table == MpiRequestsRow::kTable ? MpiApiRow::kTable : table].name;
+    const bool on = !kTables[table].has_intervals || !trace || !*trace || is_listed(category, trace);
+    settings.tables |= uint32_t{on} << table;
+  }
+}
+
 }  // namespace
 
 void configure(int argc, char** argv) {
@@ -165,6 +185,7 @@ void configure(int argc, char** argv) {
   const char* ring_size = std::getenv(kRingSizeVariable);
   settings.unit = timer && std::strcmp(timer, "counter") == 0 ? TimeUnit::kCounter : TimeUnit::kNodeNs;
   settings.ring_bytes = ring_bytes_from(ring_size && *ring_size ? ring_size : kRingSizeDefault);
+  select_events();
   settings.recording = true;
   start_ns = node_ns();
   // Under Hydra nothing but the process at the other end of this socket tells one launch from another.

@@ -12,8 +12,25 @@ struct Settings {
   bool recording = false;
   TimeUnit unit = TimeUnit::kNodeNs;  // of now()
   size_t ring_bytes = 0;
+  uint32_t tables = 0;  // a bit for each that is recorded
+  int level = 0;
 };
 extern Settings settings;
+
+// The --level from which an event is recorded, within a category that is.
+enum Level {
+  kEssential = 0,
+  kLaunchOrWait = 1,  // calls that launch work, copy, allocate or wait, in any layer
+  kRuntimeCall = 2,   // any other call of the CUDA or HIP runtime
+  kEverything = 3,
+};
+
+// Whether --trace and --level ask for such an event. Rows of a category that is off are discarded in any case, but
+// a probe should ask first, so as not to pay for them.
+template <class Row>
+bool wanted(Level level = kEssential) {
+  return (settings.tables >> Row::kTable & 1) && level <= settings.level;
+}
 
 // Reads the environment once, before the application can change it.
 void configure(int argc, char** argv);

@@ -45,7 +45,7 @@ class Thread {
   // Times come from now(), unless `unit` says that they are already on the node's clock.
   template <class Row>
   void write(const Row& row, TimeUnit unit = settings.unit) {
-    ring_.row(row, unit);
+    if (wanted<Row>()) ring_.row(row, unit);
   }
 
   // Tells the recorder about this process. "library.<source>" is a version, and "warning" a sentence for the report.
@@ -74,6 +74,10 @@ inline int64_t next_correlation() {
   return last.fetch_add(1, std::memory_order_relaxed) + 1;
 }
 
+// While this thread is inside an RCCL or NCCL call, the `correlation` of that call or its group; otherwise 0.
+// A GPU probe reads it when a kernel is launched, for that kernel's `collective`.
+inline HPCPROF_THREAD_LOCAL int64_t current_collective = 0;
+
 // One intercepted call. Fill in what is known, begin(), call the library, end(), fill in the rest.
 // From begin() to end() the recorder can see it, should it hang or crash.
 template <class Row>
@@ -90,7 +94,7 @@ class Call {
 
   void begin() {
     row.start = now();
-    outer_ = thread.ring().enter(row, settings.unit);
+    if (wanted<Row>()) outer_ = thread.ring().enter(row, settings.unit);
   }
 
   void end() {
@@ -102,7 +106,7 @@ class Call {
   Row row;
 
  private:
-  uint32_t outer_ = 0;
+  uint32_t outer_ = kMaxOpenCalls;
 };
 
 // Tells the application's calls to a library from those that the library, or another tool, makes in serving them.

@@ -56,7 +56,7 @@ MarkerApiRow row_for(Thread& thread, MarkerKind kind, Label* domain, Message mes
 }
 
 void begin(uint64_t key, Label* domain, Message message, int32_t depth) {
-  if (Thread* thread = Thread::current()) {
+  if (Thread* thread = wanted<MarkerApiRow>() ? Thread::current() : nullptr) {
     thread->ring().begin(key, row_for(*thread, MarkerKind::kRange, domain, message, depth), settings.unit);
   }
 }
@@ -111,7 +111,7 @@ uint64_t start(Label* domain, Message message) {
 }
 
 void end(uint64_t id) {
-  if (Thread* thread = id ? Thread::current() : nullptr)
+  if (Thread* thread = id && wanted<MarkerApiRow>() ? Thread::current() : nullptr)
     thread->ring().end(MarkerApiRow::kTable, id, now(), settings.unit);
 }
 
