@@ -1,5 +1,6 @@
 // The preloaded library's start: the list of probes that work through the hook layer.
 #include "probes/mpi/probe.hpp"
+#include "probes/nccl/probe.hpp"
 #include "probes/nvtx/probe.hpp"
 #include "probes/opencl/probe.hpp"
 #include "runtime/hooks.hpp"
@@ -11,6 +12,7 @@ namespace {
 
 constexpr void (*kProbes[])() = {
     mpi::install,
+    nccl::install,
     nvtx::install,
     opencl::install,
 };

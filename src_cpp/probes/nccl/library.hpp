@@ -1,0 +1,15 @@
+// What the probe asks of the library. Only from inside a call, so that other routes do not report the questions.
+#pragma once
+
+#include "probes/nccl/communicators.hpp"
+#include "runtime/thread.hpp"
+
+namespace hpcprof::nccl {
+
+// The first time, finds the functions and notes the version. `inside` is an address in the library, or null.
+void load_library(Thread& thread, const void* inside);
+
+// Fills in the rank, size and device of a handle that the library has made or accepted. False if it cannot say yet.
+bool ask_library(Comm comm, Member& member);
+
+}  // namespace hpcprof::nccl
