@@ -34,3 +34,6 @@ def keep_freed_memory() -> None:
 
 def shuffled(values: Array) -> bytes | None:
     """What HDF5's shuffle filter makes of contiguous values. None if they are all the same."""
+
+def demangle(symbol: str) -> str:
+    """Empty for what is not a C++ symbol."""

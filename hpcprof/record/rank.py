@@ -1,17 +1,17 @@
 """One rank being recorded: its file, and the state of the processes that feed it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from hpcprof._collector import Batch
 from hpcprof.clock import node
 from hpcprof.clock.sampler import Sample
-from hpcprof.record import paths
+from hpcprof.record import kernel_names, paths
 from hpcprof.record.description import Description
 from hpcprof.record.launchers import Placement
-from hpcprof.store.codec import Columns
+from hpcprof.store.codec import Array, Columns
 from hpcprof.store.info import OpenCall, RankInfo, Status
 from hpcprof.store.schema import TABLES
 from hpcprof.store.writer import RankWriter, Rows
@@ -20,6 +20,30 @@ Blocks = list[tuple[str, Columns]]
 
 _MAX_OPEN_CALLS = 64
 _MAX_WARNINGS = 32
+
+
+class _Numbers:
+    """The number in a file of each of the collector's texts, found at its first use."""
+
+    _UNSEEN = 0xFFFFFFFF
+
+    def __init__(self, texts: list[bytes], intern: Callable[[bytes], int]) -> None:
+        self._texts, self._intern = texts, intern
+        self._numbers = np.empty(0, np.uint32)
+
+    def of(self, column: Array) -> Array:
+        if missing := len(self._texts) - len(self._numbers):
+            self._numbers = np.concatenate([self._numbers, np.full(missing, self._UNSEEN, np.uint32)])
+        numbers = self._numbers.take(column)
+        if numbers.max() < self._UNSEEN:
+            return numbers
+        for text in np.unique(column[numbers == self._UNSEEN]).tolist():
+            self._numbers[text] = self._intern(self._texts[text])
+        return self._numbers.take(column)
+
+
+def _kernel_name(symbol: bytes) -> str | bytes:
+    return kernel_names.readable(symbol.decode()) if symbol.isascii() else symbol
 
 
 class Rank:
@@ -46,7 +70,8 @@ class Rank:
         self.has_processes = False
         self.end_ns = 0  # of the last process that has ended
         self._texts = texts
-        self._numbers = np.empty(0, np.uint32)  # in the file, for each of the collector's texts
+        self._plain = _Numbers(texts, self._writer.intern)
+        self._kernels = _Numbers(texts, lambda symbol: self._writer.intern(_kernel_name(symbol)))
         self._live: dict[int, Batch] = {}  # each running process's latest
         self._ended = Status(time_ns=0)  # what the others left
 
@@ -130,8 +155,6 @@ class Rank:
         return [(table, self._translate(table, rows, batch.pid)) for table, rows in blocks]
 
     def _translate(self, table: str, rows: Columns, pid: int) -> Columns:
-        if len(self._numbers) < len(self._texts):
-            fresh = [self._writer.intern(text) for text in self._texts[len(self._numbers) :]]
-            self._numbers = np.concatenate([self._numbers, np.array(fresh, np.uint32)])
-        texts = {column.name: self._numbers.take(rows[column.name]) for column in TABLES[table].columns if column.text}
+        numbers = self._kernels if table == "kernel_dispatch" else self._plain
+        texts = {column.name: numbers.of(rows[column.name]) for column in TABLES[table].columns if column.text}
         return {**rows, **texts, "pid": np.full(len(next(iter(rows.values()))), pid, np.int32)}

@@ -135,11 +135,6 @@ class Recorder:
         elif placement != before.placement:
             before.move_to(placement)
         process.rank.info.mpi_size = size
-        if size == 1 < placement.size:
-            process.rank.warn(
-                "Each task had an MPI_COMM_WORLD of its own, so the ranks did not communicate: "
-                "does the launcher suit this MPI library (srun --mpi=pmix or --mpi=pmi2)?"
-            )
 
     def _start_sampler(self) -> None:
         spread = [rank.placement for rank in self.ranks if rank.placement.may_span_nodes]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcprof.reduce.arrays import Groups, changes, combine, sort_rows
+from hpcprof.reduce.bandwidth import TransferKey, Transfers, measure_transfers
 from hpcprof.reduce.endpoints import Stage
 from hpcprof.store.codec import Array
 from hpcprof.store.schema import Role
@@ -31,6 +32,7 @@ class Collectives:
     awaited: Array
     outcomes: Counter[str]  # collectives: matched, incomplete or inconsistent
     open: list[OpenCollective]
+    transfers: dict[TransferKey, Transfers]
 
 
 def match_collectives(calls: Array) -> Collectives:
@@ -41,7 +43,7 @@ def match_collectives(calls: Array) -> Collectives:
 
     disagrees = (calls["operation"] != calls["operation"][first]) | (role != role[first])
     disagrees |= np.isin(role, (Role.FROM_ROOT, Role.TO_ROOT)) & (calls["root"] != calls["root"][first])
-    disagrees |= ~changes(groups.of_row, calls["rank"])
+    disagrees |= ~changes(groups.of_row, calls["rank"], calls["place"])
     disagrees |= (members > 0) & (members < groups.sizes[groups.of_row])
     inconsistent = groups.any(disagrees)
     complete = groups.any(members == groups.sizes[groups.of_row])
@@ -56,13 +58,18 @@ def match_collectives(calls: Array) -> Collectives:
     rows = np.flatnonzero(finished & (needed >= 0) & ~inconsistent[groups.of_row])
     awaited = needed[rows]
     return Collectives(
-        calls.take(rows), calls["posted"][awaited], calls["rank"][awaited], outcomes, _still_open(calls, groups)
+        calls.take(rows),
+        calls["posted"][awaited],
+        calls["rank"][awaited],
+        outcomes,
+        _still_open(calls, groups),
+        measure_transfers(calls, groups, complete & ~inconsistent),
     )
 
 
 def _one_row_per_arrival(calls: Array) -> Array:
     """Sorts by collective and rank, and drops the row that posted a non-blocking one if another completes it."""
-    identity = ("comm", "seq", "rank")
+    identity = ("comm", "seq", "rank", "place")  # a rank with several devices has several places
     calls = sort_rows(calls, *(calls[name] for name in (*identity, "stage")))
     completes_previous = (calls["stage"] == Stage.COMPLETED) & ~changes(*(calls[name] for name in identity))
     return calls.take(np.flatnonzero(~(np.roll(completes_previous, -1) & (calls["stage"] == Stage.POSTED))))
@@ -70,7 +77,7 @@ def _one_row_per_arrival(calls: Array) -> Array:
 
 def _needed_member(calls: Array, groups: Groups) -> Array:
     """For each row, the row of the last to arrive among the members that it needs, or -1. Ties go to the lower rank."""
-    role, is_root = calls["role"], calls["rank"] == calls["root"]
+    role, is_root = calls["role"], calls["is_root"]
     last = groups.greatest(calls["posted"], -calls["rank"])[groups.of_row]
     root = np.full(len(groups.firsts), -1)
     root[groups.of_row[is_root]] = np.flatnonzero(is_root)
@@ -78,6 +85,9 @@ def _needed_member(calls: Array, groups: Groups) -> Array:
     needs_last = (role == Role.ALL_TO_ALL) | ((role == Role.TO_ROOT) & is_root)
     needs_last |= (role == Role.LOOSE) & (calls["posted"][last] <= calls["end"])
     needed = np.where(needs_last, last, np.where(role == Role.FROM_ROOT, root[groups.of_row], -1))
+
+    # A large group takes several kernels, and only its first is known: one that ended sooner was not held up.
+    needed[~calls["alone"] & (calls["posted"][needed] > calls["end"])] = -1
 
     # Without a description of the communicator, the order of its members is not known.
     prefix = np.flatnonzero((role == Role.PREFIX) & (calls["members"] > 0))

@@ -31,7 +31,8 @@ def _topic(name: str, /, **fields: str) -> Topic:
 
 
 # `channel` hashes communicator, sender, receiver and tag. `start`, `end` and `tid` are those of the call in which the
-# rank may have waited, and `posted` is when its side of the operation began.
+# rank may have waited, and `posted` is when its side of the operation began. For an operation on a device they are
+# its kernel's, and `tid` is negative.
 _MESSAGE = {"channel": "u8", "seq": "i8", "posted": "i8", "bytes": "i8", "request": "i8", "rank": "i4"}
 _CALL = {"start": "i8", "end": "i8", "tid": "i4", "operation": "u4"}
 SENDS = _topic("sends", **_MESSAGE, cancelled="?")
@@ -43,6 +44,7 @@ COLLECTIVES = _topic(
     comm="u8",
     seq="i8",
     posted="i8",
+    bytes="i8",
     rank="i4",
     root="i4",
     place="i4",  # the rank's number in the communicator
@@ -50,6 +52,8 @@ COLLECTIVES = _topic(
     role="u1",
     stage="u1",
     setup="?",
+    is_root="?",
+    alone="?",  # the only operation in its kernel
 )
 
 
@@ -64,6 +68,32 @@ class Mailed:
         return Mailed(self.unmatched + other.unmatched, self.operations | other.operations, samples)
 
 
+class Mailer:
+    """Sends one rank's endpoints to their partitions."""
+
+    def __init__(self, rank: Rank) -> None:
+        self.mailed = Mailed()
+        self._rank = rank
+        self._until_sample = 0
+
+    def send_waiters(self, topic: Topic, hashes: Array, rows: Columns) -> None:
+        """For the calls in which a rank may have waited."""
+        rows["operation"] = self._rank.by_name(rows["name"], self._operation_id, np.uint32)
+        self.mailed.samples.append(rows["start"][self._until_sample :: SAMPLE_STRIDE].copy())
+        self._until_sample = (self._until_sample - len(hashes)) % SAMPLE_STRIDE
+        self.send(topic, hashes, rows)
+
+    def send(self, topic: Topic, hashes: Array, rows: Columns) -> None:
+        partitions = self._rank.plan.partitions
+        addresses = (hashes % np.uint64(partitions)).astype(np.min_scalar_type(partitions))
+        self._rank.mail.send(topic, addresses, records(topic.dtype, len(hashes), rows))
+
+    def _operation_id(self, call: str) -> int:
+        number = names.operation_id(call)
+        self.mailed.operations[number] = names.operation(call)
+        return number
+
+
 _OPERATION = ("name", "tid", "unfinished", "role", "bytes", "comm", "seq", "peer", "root", "tag", "request")
 
 
@@ -72,8 +102,8 @@ class EndpointScan(Scan[None, Mailed]):
 
     def __init__(self, rank: Rank) -> None:
         super().__init__(rank)
-        self._mailed = Mailed()
-        self._until_sample = 0
+        self._mailer = Mailer(rank)
+        self._mailed = self._mailer.mailed
         described = rank.reader.read("communicators", ["comm", "rank", "size", "remote_size"])
         order = np.argsort(described["comm"], kind="stable")
         # Each ends with the entry for a communicator that is not described.
@@ -115,27 +145,28 @@ class EndpointScan(Scan[None, Mailed]):
     def _mail_sends(self, rows: Columns, chosen: Array) -> None:
         if rows := self._matchable_messages(rows, chosen, np.where(rows["cancelled"], -1, 1)):
             rows["channel"] = scatter(rows["comm"], rows["rank"], rows["peer"], rows["tag"])
-            self._mail(SENDS, rows["channel"], rows)
+            self._mailer.send(SENDS, rows["channel"], rows)
 
     def _mail_send_calls(self, rows: Columns, chosen: Array) -> None:
         if rows := self._matchable_messages(rows, chosen, np.zeros(len(chosen), np.int64)):
             rows["channel"] = scatter(rows["comm"], rows["rank"], rows["peer"], rows["tag"])
-            self._mail_waiters(SEND_CALLS, rows["channel"], rows)
+            self._mailer.send_waiters(SEND_CALLS, rows["channel"], rows)
 
     def _mail_receives(self, rows: Columns, chosen: Array) -> None:
         if rows := self._matchable_messages(rows, chosen, np.ones(len(chosen), np.int64)):
             rows["channel"] = scatter(rows["comm"], rows["peer"], rows["rank"], rows["tag"])
-            self._mail_waiters(RECEIVES, rows["channel"], rows)
+            self._mailer.send_waiters(RECEIVES, rows["channel"], rows)
 
     def _mail_collectives(self, rows: Columns, chosen: Array) -> None:
         unknown = chosen & ((rows["comm"] == 0) | (rows["seq"] < 0))
         self._mailed.unmatched["unidentified_collective"] += int((unknown & (rows["stage"] != Stage.COMPLETED)).sum())
-        if rows := _select(rows, chosen & ~unknown):
+        if rows := select(rows, chosen & ~unknown):
             entry = np.searchsorted(self._comms[:-1], rows["comm"])
             entry[self._comms[entry] != rows["comm"]] = -1
             rows["place"], rows["members"] = self._places[entry], self._members[entry]
+            rows["is_root"], rows["alone"] = rows["root"] == rows["rank"], np.ones(len(entry), bool)
             rows["setup"] = self.rank.by_name(rows["name"], names.is_setup)
-            self._mail_waiters(COLLECTIVES, scatter(rows["comm"], rows["seq"]), rows)
+            self._mailer.send_waiters(COLLECTIVES, scatter(rows["comm"], rows["seq"]), rows)
 
     def _matchable_messages(self, rows: Columns, chosen: Array, weights: Array) -> Columns:
         """Counts the others by reason. A cancellation's weight is -1, which takes its send out of that count."""
@@ -150,26 +181,10 @@ class EndpointScan(Scan[None, Mailed]):
         ):
             self._mailed.unmatched[reason] += int(weights[chosen & applies].sum())
             chosen &= ~applies
-        return _select(rows, chosen)
-
-    def _mail_waiters(self, topic: Topic, hashes: Array, rows: Columns) -> None:
-        rows["operation"] = self.rank.by_name(rows["name"], self._operation_id, np.uint32)
-        self._mailed.samples.append(rows["start"][self._until_sample :: SAMPLE_STRIDE].copy())
-        self._until_sample = (self._until_sample - len(hashes)) % SAMPLE_STRIDE
-        self._mail(topic, hashes, rows)
-
-    def _mail(self, topic: Topic, hashes: Array, rows: Columns) -> None:
-        partitions = self.rank.plan.partitions
-        addresses = (hashes % np.uint64(partitions)).astype(np.min_scalar_type(partitions))
-        self.rank.mail.send(topic, addresses, records(topic.dtype, len(hashes), rows))
-
-    def _operation_id(self, call: str) -> int:
-        number = names.operation_id(call)
-        self._mailed.operations[number] = names.operation(call)
-        return number
+        return select(rows, chosen)
 
 
-def _select(rows: Columns, chosen: Array) -> Columns:
+def select(rows: Columns, chosen: Array) -> Columns:
     """Empty where no row is chosen."""
     index = np.flatnonzero(chosen)
     return {name: values[index] for name, values in rows.items()} if len(index) else {}

@@ -7,6 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from hpcprof.reduce.arrays import records
+from hpcprof.reduce.bandwidth import TransferKey, Transfers
 from hpcprof.reduce.collectives import OpenCollective, match_collectives
 from hpcprof.reduce.endpoints import COLLECTIVES, RECEIVES, SEND_CALLS, SENDS
 from hpcprof.reduce.exchange import Mail, Topic
@@ -57,6 +58,7 @@ class Matching:
     causality_violations: int = 0
     open: list[OpenCollective] = field(default_factory=list)
     waits_per_slice: Counter[int] = field(default_factory=Counter)
+    transfers: dict[TransferKey, Transfers] = field(default_factory=dict)
 
     def absorb(self, other: "Matching") -> None:
         self.messages += other.messages
@@ -65,6 +67,8 @@ class Matching:
         self.causality_violations += other.causality_violations
         self.open += other.open
         self.waits_per_slice += other.waits_per_slice
+        for key, transfers in other.transfers.items():
+            self.transfers[key] = self.transfers[key] + transfers if key in self.transfers else transfers
 
 
 @dataclass
@@ -89,7 +93,7 @@ class Matcher:
 
     def _match_collectives(self, partition: int, mail: Mail, result: Matching) -> None:
         found = match_collectives(self._receive(COLLECTIVES, partition, mail))
-        result.collectives, result.open = found.outcomes, found.open
+        result.collectives, result.open, result.transfers = found.outcomes, found.open, found.transfers
         kind = np.where(found.calls["setup"], WaitKind.SETUP, WaitKind.COLLECTIVE)
         self._mail_waits(found.calls, found.awaited_at, found.awaited, kind, mail, result)
 

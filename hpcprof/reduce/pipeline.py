@@ -10,6 +10,7 @@ import numpy as np
 from hpcprof.clock.alignment import ClockMap
 from hpcprof.errors import HpcprofError, RankFileError
 from hpcprof.reduce.analyses import ANALYSES
+from hpcprof.reduce.device_endpoints import DeviceEndpointScan
 from hpcprof.reduce.endpoints import EndpointScan
 from hpcprof.reduce.exchange import Mail, Workers, local_workers
 from hpcprof.reduce.job import Job, Survey, open_job, survey
@@ -35,9 +36,9 @@ def reduce_locally(
 
 def reduce_directory(directory: Path, workers: Workers, partitions: int | None = None) -> Report:
     job = open_job(directory, partial(_survey_all, workers))
-    partitions = partitions or 1 + job.rows("mpi_api", "mpi_requests") // _PARTITION_ROWS
+    partitions = partitions or 1 + job.rows("mpi_api", "mpi_requests", "rccl_api") // _PARTITION_ROWS
     summaries = _scan(job, workers, partitions)
-    mailed = summaries.of(EndpointScan)[None]
+    mailed = summaries.of(EndpointScan)[None] + summaries.of(DeviceEndpointScan)[None]
     errors, edges = ClockErrors(job), slice_edges(mailed.samples)
 
     matching = Matching()
@@ -67,7 +68,11 @@ def _survey_batch(paths: Sequence[Path], mail: Mail) -> list[Survey | RankFileEr
 
 
 def _scan(job: Job, workers: Workers, partitions: int) -> Summaries:
-    scans: list[ScanType] = [EndpointScan, *(analysis.scan for analysis in ANALYSES if analysis.scan)]
+    scans: list[ScanType] = [
+        EndpointScan,
+        DeviceEndpointScan,
+        *(analysis.scan for analysis in ANALYSES if analysis.scan),
+    ]
     plan = Plan(np.array([file.info.rank for file in job.launch.files]), partitions)
     summaries = Summaries()
     for batch in workers.map("reading events", partial(scan_ranks, scans, plan), _batches(job)):

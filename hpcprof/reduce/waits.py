@@ -47,16 +47,18 @@ class Lateness:
 @dataclass
 class Waits:
     waited_ns: Array  # by rank: the time in which any of its threads waited, set-up apart
+    device_waited_ns: Array  # the same for its communication kernels
     caused_ns: Array  # by rank
     lateness: dict[tuple[WaitKind, int], Lateness]  # by kind and operation
     cut_short_ns: int  # charge that might have been passed further back, had the earlier waits been in memory
 
     @staticmethod
     def none(size: int) -> "Waits":
-        return Waits(np.zeros(size, np.int64), np.zeros(size, np.int64), {}, 0)
+        return Waits(np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros(size, np.int64), {}, 0)
 
     def absorb(self, other: "Waits") -> None:
         self.waited_ns += other.waited_ns
+        self.device_waited_ns += other.device_waited_ns
         self.caused_ns += other.caused_ns
         self.cut_short_ns += other.cut_short_ns
         for key, lateness in other.lateness.items():
@@ -85,15 +87,18 @@ def plan_periods(waits_per_slice: Mapping[int, int]) -> list[Period]:
 def analyse_period(errors: ClockErrors, edges: Array, period: Period, mail: Mail) -> Waits:
     start, end = int(edges[period.own.start]), int(edges[period.own.stop])
     waits = _longest_per_call(mail.receive(WAITS, period.loaded))
-    steady = waits["kind"] != WaitKind.SETUP
-    starts, ends = (np.clip(waits[side][steady], start, end) for side in ("start", "end"))
-    waited = _union_by_rank(waits["rank"][steady], starts, ends, errors.size)
+    steady, on_device = waits["kind"] != WaitKind.SETUP, waits["tid"] < 0
+    starts, ends = (np.clip(waits[side], start, end) for side in ("start", "end"))
+    waited, device_waited = (
+        _union_by_rank(waits["rank"][rows], starts[rows], ends[rows], errors.size)
+        for rows in (steady & ~on_device, on_device)
+    )
 
     waits = waits.take(np.flatnonzero(waits["end"] < end))
     waits = waits.take(np.argsort(waits["end"], kind="stable"))
     own = waits["end"] >= start
     caused, cut_short = trace_causes(waits, own, int(edges[period.loaded.start]), errors.size)
-    return Waits(waited, caused, _lateness(waits[len(waits) - int(own.sum()) :], errors), cut_short)
+    return Waits(waited, device_waited, caused, _lateness(waits[len(waits) - int(own.sum()) :], errors), cut_short)
 
 
 def _longest_per_call(waits: Array) -> Array:

@@ -1,13 +1,21 @@
 """The report's building blocks. Every string passes through `plain` on its way in."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from hpcprof.reduce.wording import duration
+
+Report = dict[str, Any]
+Section = Iterator[RenderableType]
+
 WIDTH = 80
+MOST_ROWS = 8
+SPREAD = ("min", "mean", "max", "at rank")
 _INDENT = 2
 _GAP = 2
 _LEAST_LABEL_WIDTH = 12
@@ -44,3 +52,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> RenderableTyp
         lines.append(Text(" " * _INDENT + set_cell_size(label, label_width) + "".join(columns)))
     lines[0].stylize("dim")
     return Text("\n").join(lines)
+
+
+def spread(entry: Report) -> tuple[str, ...]:
+    """The cells under SPREAD."""
+    return *(duration(entry[f"{key}_ns"]) for key in ("min", "mean", "max")), str(entry["max_rank"])
+
+
+def rest(count: int) -> Section:
+    if count > 0:
+        yield paragraph(f"and {count:,} more in report.json", "dim")

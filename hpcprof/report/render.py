@@ -6,8 +6,8 @@ import sys
 
 from rich.console import Console
 
-from hpcprof.report.layout import WIDTH
-from hpcprof.report.sections import Report, sections
+from hpcprof.report.layout import WIDTH, Report
+from hpcprof.report.sections import sections
 
 _PAGE = """\
 <!DOCTYPE html>

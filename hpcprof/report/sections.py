@@ -2,22 +2,15 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
-
-from rich.console import RenderableType
+from collections.abc import Sequence
 
 from hpcprof.reduce.wording import counted, duration, percent, rank_list, shortened, size
-from hpcprof.report.layout import heading, paragraph, table
+from hpcprof.report.device_sections import device_sections
+from hpcprof.report.layout import MOST_ROWS, SPREAD, Report, Section, heading, paragraph, rest, spread, table
 
-Report = dict[str, Any]
-Section = Iterator[RenderableType]
-
-_MOST_ROWS = 8
 _MOST_RANKS = 5
 _MOST_WARNINGS = 12
 
-_SPREAD = ("min", "mean", "max", "at rank")
 _TITLES = {
     "kernel_dispatch": "Kernels",
     "memory_copy": "Copies",
@@ -42,10 +35,10 @@ _WAIT_KINDS = {
 
 
 def sections(report: Report, flat: bool) -> Section:
-    for section in (_opening, _data, _endings, _time, _findings, _late, _gpu):
+    for section in (_opening, _data, _endings, _time, _findings, _late, device_sections):
         yield from section(report)
     for category in sorted(report["totals"], key=[*_TITLES, *report["totals"]].index):
-        yield from _totals(report, category, None if flat else _MOST_ROWS)
+        yield from _totals(report, category, None if flat else MOST_ROWS)
 
 
 def _opening(report: Report) -> Section:
@@ -69,12 +62,12 @@ def _data(report: Report) -> Section:
         line += f" The recorder used {duration(each)} of CPU time per rank."
     yield paragraph(line)
     yield paragraph(_clocks(report["clocks"]))
-    if "mpi_api" in report["totals"]:
+    if "mpi_api" in report["totals"] or "rccl_api" in report["totals"]:
         messages, collectives = counted(matching["messages"], "message"), counted(matching["collectives"], "collective")
         yield paragraph(f"Matched {messages} and {collectives}.")
     for warning in report["warnings"][:_MOST_WARNINGS]:
         yield paragraph(shortened(warning, 600), "yellow")
-    yield from _rest(len(report["warnings"]) - _MOST_WARNINGS)
+    yield from rest(len(report["warnings"]) - _MOST_WARNINGS)
 
 
 def _clocks(clocks: Sequence[Report]) -> str:
@@ -103,19 +96,15 @@ def _endings(report: Report) -> Section:
         inside = f", inside {shortened(ending['inside'])}" if ending["inside"] else ""
         when = duration(ending["first_end_ns"])
         yield paragraph(f"At {when}, {rank_list(ending['ranks'])}: {ending['how']}{inside}.")
-    yield from _rest(len(endings) - _MOST_RANKS)
+    yield from rest(len(endings) - _MOST_RANKS)
 
 
 def _time(report: Report) -> Section:
     whole = sum(part["total_ns"] for part in report["time"])
     yield heading("Where the time went")
     yield table(
-        ("per rank", "share", *_SPREAD),
-        (
-            (part["label"], percent(part["total_ns"], whole), *_spread(part))
-            for part in report["time"]
-            if part["max_ns"]
-        ),
+        ("per rank", "share", *SPREAD),
+        ((part["label"], percent(part["total_ns"], whole), *spread(part)) for part in report["time"] if part["max_ns"]),
     )
 
 
@@ -127,7 +116,7 @@ def _findings(report: Report) -> Section:
         yield paragraph(f"{number}. {finding['title']} ({cost})", "bold")
         yield paragraph(finding["evidence"], indent=5)
         yield paragraph(f"Next: {finding['advice']}", indent=5)
-    yield from _rest(len(report["findings"]) - _MOST_RANKS)
+    yield from rest(len(report["findings"]) - _MOST_RANKS)
 
 
 def _late(report: Report) -> Section:
@@ -148,7 +137,7 @@ def _late(report: Report) -> Section:
                     for entry in report["stragglers"][:_MOST_RANKS]
                 ),
             )
-            yield from _rest(len(report["stragglers"]) - _MOST_RANKS)
+            yield from rest(len(report["stragglers"]) - _MOST_RANKS)
         else:
             yield paragraph("No rank's mean lateness exceeds the clock error.")
     if waits["by_call"]:
@@ -164,17 +153,10 @@ def _late(report: Report) -> Section:
                     "-" if entry["late_rank"] is None else str(entry["late_rank"]),
                     "-" if entry["late_rank"] is None else percent(entry["late_rank_wait_ns"], entry["wait_ns"]),
                 )
-                for entry in waits["by_call"][:_MOST_ROWS]
+                for entry in waits["by_call"][:MOST_ROWS]
             ),
         )
-        yield from _rest(len(waits["by_call"]) - _MOST_ROWS)
-
-
-def _gpu(report: Report) -> Section:
-    if report["gpu"]:
-        yield heading("Devices")
-        shown = (part for part in report["gpu"] if part["max_ns"] or part["part"] == "idle")
-        yield table(("per rank", *_SPREAD), ((part["label"], *_spread(part)) for part in shown))
+        yield from rest(len(waits["by_call"]) - MOST_ROWS)
 
 
 def _totals(report: Report, category: str, limit: int | None) -> Section:
@@ -183,41 +165,15 @@ def _totals(report: Report, category: str, limit: int | None) -> Section:
     sized = any(entry.get("bytes") for entry in entries)
     yield heading(f"{_TITLES.get(category, category)}, time per rank")
     yield table(
-        ("name", "count", *(["bytes"] if sized else []), *_SPREAD),
+        ("name", "count", *(["bytes"] if sized else []), *SPREAD),
         (
-            (_label(entry), f"{entry['count']:,}", *([size(entry["bytes"])] if sized else []), *_spread(entry))
+            (_label(entry), f"{entry['count']:,}", *([size(entry["bytes"])] if sized else []), *spread(entry))
             for entry in entries
         ),
     )
     if hidden := totals["distinct_names"] - len(entries):
         yield paragraph(f"and {counted(hidden, 'more name')}" + ("; --flat lists them" if limit else ""), "dim")
-    if category == "memory_copy":
-        yield heading("Copies, bandwidth")
-        yield table(
-            ("name", "direction", "mean size", "bandwidth"),
-            (
-                (
-                    _label(entry),
-                    entry["direction"].replace("_", " "),
-                    size(entry["bytes"] / entry["count"]),
-                    "-" if entry["bytes_per_second"] is None else f"{size(entry['bytes_per_second'])}/s",
-                )
-                for entry in entries
-            ),
-        )
-    if category == "memory_allocation" and (peak := report["peak_memory"]):
-        least, mean, most = (size(peak[f"{key}_bytes"]) for key in ("min", "mean", "max"))
-        yield paragraph(f"Peak on one device: min {least}, mean {mean}, max {most} at rank {peak['max_rank']}.")
 
 
 def _label(entry: Report) -> str:
-    return entry["name"] or "(no name)"
-
-
-def _spread(entry: Report) -> tuple[str, ...]:
-    return *(duration(entry[f"{key}_ns"]) for key in ("min", "mean", "max")), str(entry["max_rank"])
-
-
-def _rest(count: int) -> Section:
-    if count > 0:
-        yield paragraph(f"and {count:,} more in report.json", "dim")
+    return entry["name"].removeprefix("void ") or "(no name)"

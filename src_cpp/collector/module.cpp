@@ -1,4 +1,5 @@
 // hpcprof._collector: the Collector for Python, with rows as numpy columns. _collector.pyi describes it.
+#include <cxxabi.h>
 #include <malloc.h>
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
@@ -76,6 +77,13 @@ shuffled(const py::array& values) {
   }
 }
 
+std::string demangle(const std::string& symbol) {
+  // Without the prefix it would take a name such as "f" for a type.
+  char* text = symbol.rfind("_Z", 0) == 0 ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr) : nullptr;
+  const std::unique_ptr<char, void (*)(void*)> owner(text, std::free);
+  return text ? text : "";
+}
+
 }  // namespace
 }  // namespace hpcprof
 
@@ -83,6 +91,7 @@ PYBIND11_MODULE(_collector, module) {
   using namespace hpcprof;
   // Otherwise every harvest gives its buffers back to the kernel, and a fifth of the time goes to page faults.
   module.def("keep_freed_memory", [] { mallopt(M_MMAP_THRESHOLD, 32 << 20), mallopt(M_TRIM_THRESHOLD, 64 << 20); });
+  module.def("demangle", demangle);
   module.def("shuffled", shuffled);
   py::class_<Batch>(module, "Batch")
       .def_readonly("process", &Batch::process)

@@ -88,7 +88,7 @@ def test_mpirun_inside_a_job(cluster, tmp_path, mpi):
 
 def test_tasks_that_never_met_are_explained(cluster, tmp_path):
     run("srun", "-N2", "--mpi=none", HPCPROF, "-o", tmp_path, mpis.MPICH.build(tmp_path, "barriers.c"), env=cluster)
-    assert "MPI_COMM_WORLD of its own" in " ".join(run(HPCPROF, "merge", tmp_path).stdout.split())
+    assert "MPI_COMM_WORLD had one member" in " ".join(run(HPCPROF, "merge", tmp_path).stdout.split())
     assert [rank["rank"] for rank in report_in(tmp_path)["ranks"]] == [0, 1]
 
 

@@ -157,7 +157,7 @@ def test_flushed_rows_are_readable_live_and_after_a_kill(tmp_path, seed):
         assert len(got["start"]) >= at_least
         np.testing.assert_array_equal(got["start"], np.arange(len(got["start"])))
 
-    with subprocess.Popen([sys.executable, "-c", ENDLESS_WRITER, path], stdout=subprocess.PIPE) as writer:
+    with subprocess.Popen([sys.executable, "-c", ENDLESS_WRITER, path], cwd=tmp_path, stdout=subprocess.PIPE) as writer:
         try:
             flushed = int(writer.stdout.readline())
             check(flushed)

@@ -3,7 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hpcprof.reduce.analyses import findings, gpu, hang, memory, ranks, stragglers, time_split, totals, trust, verdict
+from hpcprof.reduce.analyses import (
+    device_collectives,
+    findings,
+    gpu,
+    hang,
+    memory,
+    ranks,
+    stragglers,
+    time_split,
+    totals,
+    trust,
+    verdict,
+)
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import ScanType
 
@@ -18,6 +30,7 @@ ANALYSES = (
     Analysis(ranks.describe, ranks.RankScan),
     Analysis(time_split.describe, time_split.TimeScan),
     Analysis(gpu.describe, gpu.GpuScan),
+    Analysis(device_collectives.describe, device_collectives.DeviceCollectiveScan),
     Analysis(totals.describe, totals.TotalsScan),
     Analysis(memory.describe, memory.MemoryScan),
     Analysis(stragglers.describe),

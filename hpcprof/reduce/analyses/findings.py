@@ -36,9 +36,14 @@ def _finding(kind: str, title: str, cost_ns: int, evidence: list[str], advice: s
 
 def _cost(report: Report, wait_ns: int, least_share: float) -> int:
     """`wait_ns` for each rank that could have waited, or 0 if that is too little to mention."""
-    in_mpi = sum(any(time for part, time in rank["time"].items() if "mpi" in part) for rank in report["ranks"])
-    cost = wait_ns // max(1, in_mpi - 1)
+    cost = wait_ns // max(1, sum(map(_communicates, report["ranks"])) - 1)
     return cost if cost >= max(_LEAST_COST_NS, least_share * report["elapsed_ns"]) else 0
+
+
+def _communicates(rank: Report) -> bool:
+    return any(time for part, time in rank["time"].items() if "mpi" in part) or bool(
+        rank["gpu"] and rank["gpu"]["comm_ns"]
+    )
 
 
 def _hang(report: Report) -> Iterator[Report]:

@@ -1,6 +1,9 @@
-"""How busy each rank kept its devices, over all its streams."""
+"""How busy each rank kept its devices: all of them together, and each by itself."""
 
+from collections import defaultdict
 from typing import ClassVar
+
+import numpy as np
 
 from hpcprof.reduce import names
 from hpcprof.reduce.arrays import EARLIEST, LATEST
@@ -8,62 +11,119 @@ from hpcprof.reduce.coverage import Coverage
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import Rank, Scan
 from hpcprof.reduce.spread import Spread
-from hpcprof.store.codec import Columns
+from hpcprof.store.codec import Array, Columns
 
 _MEASURES = {
     "span": "first start to last end",
     "idle": "idle",
     "compute": "compute kernels",
     "comm": "communication kernels",
+    "comm_wait": "of that, waiting for peers",
     "overlap": "both kinds at once",
 }
+_SENSORS = ("clock_mhz", "power_mw", "temperature_c")
 
 
-class GpuScan(Scan[int, dict[str, int]]):
-    reads: ClassVar = {"kernel_dispatch": ("name",), "memory_copy": ()}
+class _Activity:
+    def __init__(self) -> None:
+        self.coverage = Coverage([["compute"], ["comm"], ["compute", "comm"], ["compute", "comm", "copy"]])
+        self._first, self._last = LATEST, EARLIEST
+
+    def add(self, layer: str, start: Array, end: Array) -> None:
+        if len(start):
+            self._first = min(self._first, int(start.min()))
+            self._last = max(self._last, int(end.max()), int(start.max()))
+            self.coverage.add(layer, start, end)
+
+    def measures(self) -> dict[str, int]:
+        compute, comm, kernels, busy = self.coverage.lengths()
+        span = self._last - self._first
+        overlap = compute + comm - kernels
+        return {"span_ns": span, "idle_ns": span - busy, "compute_ns": compute, "comm_ns": comm, "overlap_ns": overlap}
+
+
+class GpuScan(Scan[int, tuple[Report, list[Report]]]):
+    reads: ClassVar = {"kernel_dispatch": ("name", "pid", "device"), "memory_copy": ("pid", "device")}
 
     def __init__(self, rank: Rank) -> None:
         super().__init__(rank)
-        self._coverage = Coverage([["compute"], ["comm"], ["compute", "comm"], ["compute", "comm", "copy"]])
-        self._first, self._last = LATEST, EARLIEST
+        self._all = _Activity()
+        self._each: dict[str, tuple[Report, _Activity]] = {}
+        rows = rank.reader.read("devices", ["pid", "device", "name", "bus_id"])
+        self._described = {
+            (pid, device): {"name": rank.reader.names[name], "bus_id": rank.reader.names[bus_id]}
+            for pid, device, name, bus_id in zip(*(values.tolist() for values in rows.values()), strict=True)
+        }
 
     def add(self, table: str, rows: Columns, watermark: int) -> None:
-        start, end = rows["start"], rows["end"]
-        self._first = min(self._first, int(start.min()))
-        self._last = max(self._last, int(end.max()), int(start.max()))
         if table == "memory_copy":
-            self._coverage.add("copy", start, end)
+            layers = {"copy": np.ones(len(rows["start"]), bool)}
         else:
             comm = self.rank.by_name(rows["name"], names.is_communication_kernel)
-            self._coverage.add("comm", start[comm], end[comm])
-            self._coverage.add("compute", start[~comm], end[~comm])
-        self._coverage.settle(watermark)
+            layers = {"comm": comm, "compute": ~comm}
+        owner = rows["pid"].astype(np.int64) << 32 | rows["device"].view(np.uint32)
+        _, firsts = np.unique(owner, return_index=True)
+        for first in firsts.tolist():
+            activity = self._device(int(rows["pid"][first]), int(rows["device"][first]))
+            for layer, chosen in layers.items():
+                chosen = chosen & (owner == owner[first])
+                for target in (self._all, activity):
+                    target.add(layer, rows["start"][chosen], rows["end"][chosen])
+        for activity in (self._all, *(activity for _, activity in self._each.values())):
+            activity.coverage.settle(watermark)
 
-    def summary(self) -> dict[int, dict[str, int]]:
-        if self._first == LATEST:
+    def summary(self) -> dict[int, tuple[Report, list[Report]]]:
+        if not self._each:
             return {}
-        compute, comm, kernels, busy = self._coverage.lengths()
-        span = self._last - self._first
-        measures = {
-            "span_ns": span,
-            "idle_ns": span - busy,
-            "compute_ns": compute,
-            "comm_ns": comm,
-            "overlap_ns": compute + comm - kernels,
-        }
-        return {self.rank.number: measures}
+        samples = self.rank.reader.read("device_samples", ["bus_id", *_SENSORS])
+        bus_ids = self.rank.reader.names[samples["bus_id"]]
+        devices = [
+            {
+                "rank": self.rank.number,
+                "host": self.rank.file.info.host,
+                **identity,
+                **activity.measures(),
+                **{name: _sensor(samples[name][bus_ids == identity["bus_id"]]) for name in _SENSORS},
+            }
+            for identity, activity in self._each.values()
+            if identity["device"] >= 0
+        ]
+        return {self.rank.number: (self._all.measures(), sorted(devices, key=lambda entry: entry["device"]))}
+
+    def _device(self, pid: int, device: int) -> _Activity:
+        """A rank's processes may number the same device differently, but agree on its bus id."""
+        identity = {"device": device, **self._described.get((pid, device), {"name": "", "bus_id": ""})}
+        key = str(identity["bus_id"] or device)
+        if key not in self._each:
+            self._each[key] = identity, _Activity()
+        return self._each[key][1]
+
+
+def _sensor(values: Array) -> Report | None:
+    values = values[values >= 0]
+    return {"min": int(values.min()), "mean": int(values.mean()), "max": int(values.max())} if len(values) else None
 
 
 def describe(results: Results, report: Report) -> None:
     by_rank = results.summaries.of(GpuScan)
     for rank in report["ranks"]:
-        rank["gpu"] = by_rank.get(rank["rank"])
-    report["gpu"] = [
-        {
-            "part": part,
-            "label": label,
-            **Spread.over((rank, measures[f"{part}_ns"]) for rank, measures in by_rank.items()).describe(),
-        }
-        for part, label in _MEASURES.items()
-        if by_rank
+        number = rank["rank"]
+        rank["gpu"] = by_rank[number][0] if number in by_rank else None
+        rank["gpu_comm_wait_ns"] = int(results.waits.device_waited_ns[number])
+    used = [
+        (rank["rank"], {**rank["gpu"], "comm_wait_ns": rank["gpu_comm_wait_ns"]})
+        for rank in report["ranks"]
+        if rank["gpu"]
     ]
+    report["gpu"] = [
+        {"part": part, "label": label, **Spread.over((rank, times[f"{part}_ns"]) for rank, times in used).describe()}
+        for part, label in _MEASURES.items()
+        if used
+    ]
+    report["devices"] = [device for number in sorted(by_rank) for device in by_rank[number][1]]
+    users = defaultdict(list)
+    for device in report["devices"]:
+        users[device["host"], device["bus_id"]].append(device["rank"])
+    for device in report["devices"]:
+        sharers = users[device["host"], device["bus_id"]] if device["bus_id"] else []
+        device["shared_with"] = [rank for rank in sharers if rank != device["rank"]]

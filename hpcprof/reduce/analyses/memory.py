@@ -1,4 +1,4 @@
-"""The most memory that each rank held on one device at one time."""
+"""The most memory that each rank held on one device at one time, and what it never freed."""
 
 from collections import Counter
 from typing import ClassVar
@@ -21,11 +21,12 @@ class MemoryScan(Scan[int, Report]):
         self._pending: list[Columns] = []
         self._held: Counter[tuple[int, int]] = Counter()  # by process and device, as is the peak
         self._peak: Counter[tuple[int, int]] = Counter()
-        self._allocations = self._allocated = 0
+        self._allocations = self._allocated = self._frees = 0
 
     def add(self, table: str, rows: Columns, watermark: int) -> None:
         allocates = rows["action"] == MemoryAction.ALLOCATE
         self._allocations += int(allocates.sum())
+        self._frees += int((~allocates & (rows["bytes"] > 0)).sum() + (allocates & (rows["bytes"] == 0)).sum())
         self._allocated += int(rows["bytes"][allocates].sum())
         change = np.where(allocates, rows["bytes"], -rows["bytes"])
         self._pending.append({"start": rows["start"], "pid": rows["pid"], "device": rows["device"], "change": change})
@@ -39,6 +40,8 @@ class MemoryScan(Scan[int, Report]):
             "allocations": self._allocations,
             "allocated_bytes": self._allocated,
             "peak_bytes": max(self._peak.values()),
+            "unfreed_allocations": max(0, self._allocations - self._frees),
+            "unfreed_bytes": sum(max(0, held) for held in self._held.values()),
             "devices": [
                 {"pid": pid, "device": device, "peak_bytes": peak} for (pid, device), peak in sorted(self._peak.items())
             ],
@@ -65,3 +68,8 @@ def describe(results: Results, report: Report) -> None:
         rank["memory"] = by_rank.get(rank["rank"])
     peaks = [(rank, memory["peak_bytes"]) for rank, memory in by_rank.items()]
     report["peak_memory"] = Spread.over(peaks).describe("bytes") if peaks else None
+    report["unfreed_memory"] = None
+    if by_rank:
+        unfreed = Spread.over((rank, memory["unfreed_bytes"]) for rank, memory in by_rank.items()).describe("bytes")
+        count = sum(memory["unfreed_allocations"] for memory in by_rank.values())
+        report["unfreed_memory"] = {**unfreed, "allocations": count}

@@ -106,6 +106,24 @@ def describe(results: Results, report: Report) -> None:
             totals.sort(key=lambda item: (-item[1].time.total, item[0]))
             entries = [_entry(*item) for item in totals[:MOST_NAMES]]
             report["totals"][category] = {"distinct_names": len(totals), "by_name": entries}
+    report["copies"] = _by_direction(by_category["memory_copy"])
+
+
+def _by_direction(copies: list[tuple[Key, Total]]) -> list[Report]:
+    entries = []
+    for direction in sorted({key[2] for key, _ in copies}):
+        alike = [total for key, total in copies if key[2] == direction]
+        moved, time = sum(total.bytes for total in alike), sum(total.time.total for total in alike)
+        entries.append(
+            {
+                "direction": _DIRECTIONS.get(direction, "unknown"),
+                "count": sum(total.count for total in alike),
+                "bytes": moved,
+                "total_ns": time,
+                "bytes_per_second": moved * 10**9 // time if time else None,
+            }
+        )
+    return sorted(entries, key=lambda entry: -entry["total_ns"])
 
 
 def _entry(key: Key, total: Total) -> Report:

@@ -33,7 +33,9 @@ def describe(results: Results, report: Report) -> None:
         "collectives": matching.collectives["matched"],
         "incomplete_collectives": matching.collectives["incomplete"],
         "inconsistent_collectives": matching.collectives["inconsistent"],
-        "unidentified_collective_calls": unmatched["unidentified_collective"],
+        "unidentified_collective_calls": unmatched["unidentified_collective"]
+        + unmatched["unidentified_device_operation"],
+        "device_operations_without_kernel": unmatched["without_kernel"],
         "causality_violations": matching.causality_violations,
     }
     report["warnings"] = [
@@ -89,7 +91,8 @@ def _from_ranks(results: Results) -> Iterator[str]:
     for file in results.job.launch.files:
         for text in dict.fromkeys(file.info.warnings):
             ranks_by_text[text].append(file.info.rank)
-        if file.info.mpi_size == 1 and results.job.launch.size > 1:
+        on_devices = "rccl_api" in results.job.row_counts[file.info.rank]
+        if file.info.mpi_size == 1 and results.job.launch.size > 1 and not on_devices:
             alone.append(file.info.rank)
     if alone:
         yield (
@@ -123,6 +126,11 @@ def _about_matching(report: Report) -> Iterator[str]:
         yield f"The members of {counted(count, 'collective')} disagree about the call. No wait is counted there."
     if count := matching["unidentified_collective_calls"]:
         yield f"{counted(count, 'collective call')} had no known communicator or sequence number."
+    if count := matching["device_operations_without_kernel"]:
+        yield (
+            f"{counted(count, 'RCCL or NCCL call')} could not be tied to a kernel, and so not matched: captured in a "
+            "graph, grouped with another communicator's, or with no kernel recorded."
+        )
     # Where two ranks last met long ago, a little is always cut short; it matters only if it could move the verdict.
     if (cut := report["waits"]["cut_short_ns"]) * 100 > report["waits"]["total_ns"]:
         yield f"To bound memory, {duration(cut)} of waiting was traced only part of the way back to its origin."

@@ -74,6 +74,7 @@ def _outcome(report: Report) -> Iterator[str]:
         yield sentence(f"{top['title']}, which cost {duration(top['cost_ns'])} ({share} of the run)")
     elif report["matching"]["messages"] or report["matching"]["collectives"] or report["waits"]["total_ns"]:
         waiting = next(part["total_ns"] for part in report["time"] if part["part"] == "mpi_wait")
+        waiting = max(waiting, sum(rank["gpu_comm_wait_ns"] for rank in report["ranks"]))
         share = percent(waiting, sum(rank["elapsed_ns"] for rank in report["ranks"]))
         if len(report["ranks"]) > 1:
             yield f"No rank stands out as late. Waiting for other ranks took {share} of the time."
@@ -92,5 +93,5 @@ def _why_empty(report: Report) -> str:
         return "The program had not yet made an MPI, device or marker call that hpcprof could see."
     return (
         "The program made no MPI, device or marker call that hpcprof could see. It may be statically linked, or be "
-        "started by a script or container that clears LD_PRELOAD."
+        "started by a script or container that clears LD_PRELOAD; or --trace left out what it uses."
     )
