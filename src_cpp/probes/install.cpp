@@ -27,4 +27,10 @@ __attribute__((constructor)) void install(int argc, char** argv) {
 }
 
 }  // namespace
+
+// AddressSanitizer ends a program in which any library is loaded before its own, for fear that it replaces malloc.
+extern "C" __attribute__((visibility("default"))) const char* __asan_default_options() {
+  return "verify_asan_link_order=0";
+}
+
 }  // namespace hpcprof

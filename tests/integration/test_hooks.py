@@ -38,6 +38,11 @@ def test_a_plugin_found_by_path_runpath_or_origin(tmp_path, name, binding):
     assert calls_of(tmp_path, host, name.format(folder=folder), binding) == TWO_BARRIERS
 
 
+def test_a_program_with_address_sanitizer(tmp_path):
+    program = WHEEL.build(tmp_path, "barriers.c", "-fsanitize=address")
+    assert calls_of(tmp_path, program, env={"ASAN_OPTIONS": "detect_leaks=0"}) == TWO_BARRIERS
+
+
 def test_mpi_that_a_constructor_initialised(tmp_path):
     plugin = WHEEL.build(tmp_path, "hooked_library.c", "-shared", "-fPIC", "-DINIT_IN_CONSTRUCTOR")
     host = build(tmp_path / "host", "hooked_host.c", "-D_GNU_SOURCE", "-ldl")
@@ -84,7 +89,7 @@ def test_what_runs_in_the_job_needs_only_libc_and_exports_no_mpi():
         assert "libc.so.6" in needed
         assert [name for name in needed if not name.startswith(("libc.", "libdl.", "libpthread.", "ld-linux"))] == []
     exported = run(need("nm"), "-D", "--defined-only", "-j", native / "libhpcprof.so").stdout.split()
-    assert [name for name in exported if not name.startswith("InitializeInjection")] == []
+    assert [name for name in exported if not name.startswith(("InitializeInjection", "__asan"))] == []
 
 
 def test_a_fork_beside_dlsym_does_not_hang(tmp_path):
