@@ -1,7 +1,7 @@
 """One rank being recorded: its file, and the state of the processes that feed it."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from hpcprof.clock.sampler import Sample
 from hpcprof.record import kernel_names, paths
 from hpcprof.record.description import Description
 from hpcprof.record.launchers import Placement
+from hpcprof.record.sensors.monitor import DeviceSample, maker_of
 from hpcprof.store.codec import Array, Columns
 from hpcprof.store.info import OpenCall, RankInfo, Status
 from hpcprof.store.schema import TABLES
@@ -69,6 +70,8 @@ class Rank:
         self.info = self._writer.info
         self.has_processes = False
         self.end_ns = 0  # of the last process that has ended
+        self.gpus: dict[str, str] = {}  # the maker of each bus id that its processes have reported
+        self._lacks_samples = False
         self._texts = texts
         self._plain = _Numbers(texts, self._writer.intern)
         self._kernels = _Numbers(texts, lambda symbol: self._writer.intern(_kernel_name(symbol)))
@@ -83,6 +86,8 @@ class Rank:
         self.has_processes = True
         for table, rows in blocks:
             self._writer.append(table, self._translate(table, rows, batch.pid))
+            if table == "devices":
+                self._note_gpus(rows)
         if batch.damaged:
             self.warn(f"Some events are missing: process {batch.pid} overwrote its ring, or could not share it.")
         self._live[batch.process] = batch
@@ -97,6 +102,17 @@ class Rank:
     def add_clock_samples(self, samples: Iterable[Sample]) -> None:
         for sample in samples:
             self._writer.append("clock_samples", {**sample._asdict(), "parent": self._writer.intern(sample.parent)})
+
+    def add_device_samples(self, samples: Iterable[DeviceSample], failures: Mapping[str, str]) -> None:
+        """Keeps what is about this rank's own GPUs."""
+        for sample in samples:
+            if sample.bus_id in self.gpus:
+                row = {**sample._asdict(), "bus_id": self._writer.intern(sample.bus_id)}
+                self._writer.append("device_samples", row)
+        for bus_id in self.gpus:
+            if bus_id in failures and not self._lacks_samples:
+                self._lacks_samples = True
+                self.warn(f"Some readings of GPU sensors are missing: {failures[bus_id]}.")
 
     def warn(self, sentence: str) -> None:
         if sentence not in self.info.warnings and len(self.info.warnings) < _MAX_WARNINGS:
@@ -136,6 +152,12 @@ class Rank:
         self.path.unlink()
         if self.placement.size == 1:
             paths.remove_if_empty(self.placement)
+
+    def _note_gpus(self, devices: Columns) -> None:
+        for numbers in zip(devices["bus_id"], devices["api"], strict=True):
+            bus_id, api = (self._texts[number].decode(errors="backslashreplace") for number in numbers)
+            if bus_id and (maker := maker_of(bus_id, api)):
+                self.gpus[bus_id] = maker
 
     def _retire(self, batch: Batch) -> None:
         del self._live[batch.process]

@@ -9,6 +9,7 @@ from hpcprof.record import launchers, options, paths
 from hpcprof.record.description import Description, parse_description
 from hpcprof.record.launchers import Placement
 from hpcprof.record.rank import Rank
+from hpcprof.record.sensors.monitor import SensorMonitor
 from hpcprof.store.codec import Columns
 
 
@@ -31,6 +32,7 @@ class Recorder:
         self._workers: dict[Placement, Rank] = {}  # those that a new process may still join
         self._processes: dict[int, _Process] = {}
         self._sampler: ClockSampler | None = None
+        self._sensors = SensorMonitor()
         self._now_ns = task.start_ns
         self._pmi_server = 0
         self.ranks = [self._own]  # those that are open
@@ -62,6 +64,7 @@ class Recorder:
     def flush(self) -> None:
         self.harvest(everything=True)
         self._store_clock_samples()
+        self._store_device_samples()
         for rank in self.ranks:
             rank.flush(self._now_ns, self._cpu_ns())
 
@@ -70,6 +73,8 @@ class Recorder:
             self.flush()  # the last exchange takes a moment, in which the launcher may lose patience
             self._sampler.stop()
             self._store_clock_samples()
+        self._store_device_samples()
+        self._sensors.stop()
         self._collect(everything=True)
         for rank in self.ranks:
             if rank is self._own:
@@ -149,5 +154,10 @@ class Recorder:
             for sentence in self._sampler.take_warnings():
                 self.ranks[-1].warn(sentence)
 
+    def _store_device_samples(self) -> None:
+        samples = self._sensors.poll({bus_id: maker for rank in self.ranks for bus_id, maker in rank.gpus.items()})
+        for rank in self.ranks:
+            rank.add_device_samples(samples, self._sensors.failures)
+
     def _cpu_ns(self) -> int:
-        return time.process_time_ns() // max(1, len(self.placements))
+        return (time.process_time_ns() + self._sensors.cpu_ns) // max(1, len(self.placements))

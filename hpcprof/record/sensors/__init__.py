@@ -1,0 +1,1 @@
+"""Each GPU's clock, power and temperature, once a second."""
