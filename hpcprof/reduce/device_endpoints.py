@@ -6,7 +6,17 @@ import numpy as np
 
 from hpcprof.reduce import names
 from hpcprof.reduce.arrays import LATEST, Groups, combine, dense, scatter
-from hpcprof.reduce.endpoints import COLLECTIVES, RECEIVES, SEND_CALLS, SENDS, Mailed, Mailer, Stage, select
+from hpcprof.reduce.endpoints import (
+    COLLECTIVES,
+    RECEIVES,
+    SEND_CALLS,
+    SENDS,
+    Mailed,
+    Mailer,
+    Stage,
+    is_collective,
+    select,
+)
 from hpcprof.reduce.scan import Rank, Scan
 from hpcprof.store.codec import Array, Columns, row_count
 from hpcprof.store.schema import Role
@@ -99,7 +109,7 @@ class DeviceEndpointScan(Scan[None, Mailed]):
         if receives := select(rows, usable & (rows["role"] == Role.RECEIVE)):
             receives["channel"] = scatter(receives["comm"], receives["peer"], receives["comm_rank"])
             self._mailer.send_waiters(RECEIVES, receives["channel"], receives)
-        if found := select(rows, usable & (rows["role"] >= Role.ALL_TO_ALL)):
+        if found := select(rows, usable & is_collective(rows["role"])):
             found |= {"place": found["comm_rank"], "members": found["comm_size"]}
             found |= {
                 "is_root": found["root"] == found["comm_rank"],

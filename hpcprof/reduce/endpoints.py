@@ -37,6 +37,7 @@ _MESSAGE = {"channel": "u8", "seq": "i8", "posted": "i8", "bytes": "i8", "reques
 _CALL = {"start": "i8", "end": "i8", "tid": "i4", "operation": "u4"}
 SENDS = _topic("sends", **_MESSAGE, cancelled="?")
 SEND_CALLS = _topic("send_calls", **_CALL, channel="u8", seq="i8", rank="i4")  # the calls in which sends completed
+PROBES = Topic("probes", SEND_CALLS.dtype)
 RECEIVES = _topic("receives", **_MESSAGE, **_CALL, freed="?")
 COLLECTIVES = _topic(
     "collectives",
@@ -130,7 +131,8 @@ class EndpointScan(Scan[None, Mailed]):
         self._mail_sends({**rows, "cancelled": never}, role == Role.SEND)
         self._mail_send_calls(rows, (role == Role.SEND) & blocking & finished)
         self._mail_receives({**rows, "freed": never}, (role == Role.RECEIVE) & blocking & finished)
-        self._mail_collectives({**rows, "stage": stage}, role >= Role.ALL_TO_ALL)
+        self._mail_collectives({**rows, "stage": stage}, is_collective(role))
+        self._mail_probes(rows, (role == Role.PROBE) & finished)
 
     def _add_requests(self, rows: Columns) -> None:
         role, state = rows["role"], rows["state"]
@@ -140,7 +142,7 @@ class EndpointScan(Scan[None, Mailed]):
         self._mail_sends({**rows, "cancelled": cancelled}, (role == Role.SEND) & (started | cancelled))
         self._mail_send_calls(rows, (role == Role.SEND) & completed)
         self._mail_receives({**rows, "freed": freed}, (role == Role.RECEIVE) & (completed | freed))
-        self._mail_collectives({**rows, "stage": stage}, (role >= Role.ALL_TO_ALL) & (started | completed))
+        self._mail_collectives({**rows, "stage": stage}, is_collective(role) & (started | completed))
 
     def _mail_sends(self, rows: Columns, chosen: Array) -> None:
         if rows := self._matchable_messages(rows, chosen, np.where(rows["cancelled"], -1, 1)):
@@ -151,6 +153,11 @@ class EndpointScan(Scan[None, Mailed]):
         if rows := self._matchable_messages(rows, chosen, np.zeros(len(chosen), np.int64)):
             rows["channel"] = scatter(rows["comm"], rows["rank"], rows["peer"], rows["tag"])
             self._mailer.send_waiters(SEND_CALLS, rows["channel"], rows)
+
+    def _mail_probes(self, rows: Columns, chosen: Array) -> None:
+        if rows := self._matchable_messages(rows, chosen, np.zeros(len(chosen), np.int64)):
+            rows["channel"] = scatter(rows["comm"], rows["peer"], rows["rank"], rows["tag"])
+            self._mailer.send_waiters(PROBES, rows["channel"], rows)
 
     def _mail_receives(self, rows: Columns, chosen: Array) -> None:
         if rows := self._matchable_messages(rows, chosen, np.ones(len(chosen), np.int64)):
@@ -182,6 +189,10 @@ class EndpointScan(Scan[None, Mailed]):
             self._mailed.unmatched[reason] += int(weights[chosen & applies].sum())
             chosen &= ~applies
         return select(rows, chosen)
+
+
+def is_collective(role: Array) -> Array:
+    return (role >= Role.ALL_TO_ALL) & (role <= Role.LOOSE)
 
 
 def select(rows: Columns, chosen: Array) -> Columns:

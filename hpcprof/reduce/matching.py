@@ -9,7 +9,7 @@ import numpy as np
 from hpcprof.reduce.arrays import records
 from hpcprof.reduce.bandwidth import TransferKey, Transfers
 from hpcprof.reduce.collectives import OpenCollective, match_collectives
-from hpcprof.reduce.endpoints import COLLECTIVES, RECEIVES, SEND_CALLS, SENDS
+from hpcprof.reduce.endpoints import COLLECTIVES, PROBES, RECEIVES, SEND_CALLS, SENDS
 from hpcprof.reduce.exchange import Mail, Topic
 from hpcprof.reduce.job import Job
 from hpcprof.reduce.messages import match_messages
@@ -84,12 +84,15 @@ class Matcher:
         return result
 
     def _match_messages(self, partition: int, mail: Mail, result: Matching) -> None:
-        found = match_messages(*(self._receive(topic, partition, mail) for topic in (SENDS, SEND_CALLS, RECEIVES)))
+        found = match_messages(
+            *(self._receive(topic, partition, mail) for topic in (SENDS, SEND_CALLS, RECEIVES, PROBES))
+        )
         result.messages, result.unmatched = found.matched, found.unmatched
-        kind = np.full(len(found.sent), WaitKind.LATE_SENDER, np.uint8)
-        self._mail_waits(found.receives, found.sent, found.sender, kind, mail, result)
-        kind = np.full(len(found.received), WaitKind.LATE_RECEIVER, np.uint8)
-        self._mail_waits(found.send_calls, found.received, found.receiver, kind, mail, result)
+        for kind, (calls, peers) in (
+            *((WaitKind.LATE_SENDER, pair) for pair in found.late_senders),
+            (WaitKind.LATE_RECEIVER, found.late_receivers),
+        ):
+            self._mail_waits(calls, peers["posted"], peers["rank"], np.full(len(calls), kind, np.uint8), mail, result)
 
     def _match_collectives(self, partition: int, mail: Mail, result: Matching) -> None:
         found = match_collectives(self._receive(COLLECTIVES, partition, mail))

@@ -11,17 +11,14 @@ from hpcprof.store.codec import Array
 
 @dataclass
 class Messages:
-    receives: Array  # those that have a send, and a call that completed them
-    sent: Array  # when each one's send began
-    sender: Array
-    send_calls: Array  # those during which the receive was posted
-    received: Array  # when that was
-    receiver: Array
+    # Each holds calls, and for each call the peer's side of its message.
+    late_senders: list[tuple[Array, Array]]
+    late_receivers: tuple[Array, Array]
     matched: int
     unmatched: Counter[str]  # endpoints, by reason
 
 
-def match_messages(sends: Array, send_calls: Array, receives: Array) -> Messages:
+def match_messages(sends: Array, send_calls: Array, receives: Array, probes: Array) -> Messages:
     sends = _without_cancelled(sends)
     channel = dense(np.concatenate([sends["channel"], receives["channel"]]))
     seq = np.concatenate([sends["seq"], _in_posting_order(receives, channel[len(sends) :])])
@@ -43,32 +40,25 @@ def match_messages(sends: Array, send_calls: Array, receives: Array) -> Messages
     # A freed receive never learned the message's size, and holds that of its buffer.
     fits = np.where(receives["freed"], sends["bytes"] <= receives["bytes"], sends["bytes"] == receives["bytes"])
     unmatched["sizes_differ"] = 2 * int((~fits).sum())
-    timed = np.flatnonzero(fits & ~receives["freed"])
-    calls, awaited = _held_up(send_calls, sends[fits], receives[fits])
-    return Messages(
-        receives=receives.take(timed),
-        sent=sends["posted"][timed],
-        sender=sends["rank"][timed],
-        send_calls=calls,
-        received=awaited["posted"],
-        receiver=awaited["rank"],
-        matched=int(fits.sum()),
-        unmatched=unmatched,
-    )
+    sends, receives = sends[fits], receives[fits]
+    timed = np.flatnonzero(~receives["freed"])
+    late_senders = [(receives.take(timed), sends.take(timed)), _held_up(probes, sends, sends)]
+    return Messages(late_senders, _held_up(send_calls, sends, receives), len(sends), unmatched)
 
 
-def _held_up(calls: Array, sends: Array, receives: Array) -> tuple[Array, Array]:
-    """The send calls that were still running when their receive was posted, and those receives.
+def _held_up(calls: Array, sends: Array, peers: Array) -> tuple[Array, Array]:
+    """The calls that were running when the peer's side of their message was posted, and those rows of `peers`.
 
-    A send that returned earlier was buffered, and needed nobody. `sends` are sorted by channel and seq.
+    A send that returned earlier was buffered, and needed nobody. `sends` are sorted by channel and seq, and `peers`
+    has a row for each.
     """
     if not len(sends):
-        return calls[:0], receives
+        return calls[:0], peers
     key = combine(*(np.concatenate([sends[name], calls[name]]) for name in ("channel", "seq")))
     message = np.minimum(np.searchsorted(key[: len(sends)], key[len(sends) :]), len(sends) - 1)
-    posted = receives["posted"][message]
+    posted = peers["posted"][message]
     held = np.flatnonzero((key[message] == key[len(sends) :]) & (calls["start"] < posted) & (posted <= calls["end"]))
-    return calls.take(held), receives.take(message[held])
+    return calls.take(held), peers.take(message[held])
 
 
 def _without_cancelled(sends: Array) -> Array:

@@ -22,6 +22,7 @@ class Role(IntEnum):
     TO_ROOT = 5  # the root cannot finish before the last has arrived
     PREFIX = 6  # a member cannot finish before those ranked below it in the communicator have arrived
     LOOSE = 7  # every member calls it, but any may finish before another arrives
+    PROBE = 8  # cannot finish before the message with this `seq` is sent, and leaves it for a receive
 
 
 class RequestState(IntEnum):

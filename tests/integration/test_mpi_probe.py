@@ -48,7 +48,7 @@ def test_blocking_messages(ranks):
     assert messages(1) == [
         ("MPI_Recv", Role.RECEIVE, 0, 10, 0, 12),
         ("MPI_Recv", Role.RECEIVE, 0, 10, 1, 16),
-        ("MPI_Probe", Role.NONE, 0, 11, Special.NONE, 20),
+        ("MPI_Probe", Role.PROBE, 0, 11, 0, 20),
         ("MPI_Recv", Role.RECEIVE, 0, 11, 0, 20),
         ("MPI_Mprobe", Role.RECEIVE, 0, 12, 0, 24),
         ("MPI_Recv", Role.RECEIVE, Special.NULL_PROCESS, 13, Special.NONE, 0),
@@ -165,7 +165,10 @@ def test_peers_are_world_ranks(ranks):
 
 def test_each_collective_is_the_same_call_on_all_members(ranks):
     arrivals = Counter(
-        (row.comm, row.seq, row.name) for rank in ranks for row in rank.rows("mpi_api") if row.role >= Role.ALL_TO_ALL
+        (row.comm, row.seq, row.name)
+        for rank in ranks
+        for row in rank.rows("mpi_api")
+        if Role.ALL_TO_ALL <= row.role <= Role.LOOSE
     )
     sizes = {row.comm: row.size + row.remote_size for rank in ranks for row in rank.rows("communicators")}
     assert {"MPI_Win_fence", "MPI_File_close", "MPI_Finalize"} < {name for _, _, name in arrivals}

@@ -50,6 +50,15 @@ def test_a_matched_probe_does_the_waiting_and_its_receive_moves_the_bytes(tmp_pa
     assert [totals(report, "mpi_api")[name]["bytes"] for name in ("MPI_Mprobe", "MPI_Mrecv")] == [0, 2]
 
 
+def test_a_probe_waits_for_the_send_that_a_later_receive_takes(tmp_path):
+    job = HandmadeJob(tmp_path, 2)
+    job[1].send(300, 305, peer=0)
+    job[0].add("mpi_api", "MPI_Probe", 100, 310, role=Role.PROBE, comm=WORLD, peer=1, tag=0, seq=0)
+    job[0].receive(320, 330, peer=1)
+    report = job.report()
+    assert (report["matching"]["messages"], waited(report), caused(report)) == (1, [200, 0], [0, 200])
+
+
 def test_a_send_waits_for_its_receive_unless_it_was_buffered(tmp_path):
     job = HandmadeJob(tmp_path, 2)
     job[0].send(10, 20, peer=1)

@@ -130,6 +130,12 @@ int64_t Communicator::next_message(Role direction, int peer, int tag) {
   return count ? (*count)++ : kNone;
 }
 
+int64_t Communicator::peek_message(Role direction, int peer, int tag) const {
+  if (!id || peer < 0 || tag < 0) return kNone;
+  const int64_t* count = messages.find(channel_key(direction, peer, tag));
+  return count ? *count : 0;
+}
+
 void Communicator::take_back_message(Role direction, int peer, int tag) {
   if (int64_t* count = messages.find(channel_key(direction, peer, tag))) --*count;
 }

@@ -51,6 +51,7 @@ struct Communicator {
   // The rest needs the StateLock.
   int64_t next_collective() { return id ? collectives++ : kNone; }
   int64_t next_message(Role direction, int peer, int tag);
+  int64_t peek_message(Role direction, int peer, int tag) const;
   void take_back_message(Role direction, int peer, int tag);
   void retain() { ++references; }
   void release();

@@ -57,7 +57,7 @@ def _point_to_point() -> Iterator[Function]:
     ]:
         call = _one(name, arguments, "send_and_receive", "send", "count")
         yield from _and_large(call, _with_request(call, f"I{name.lower()}"))
-    yield _one("Probe", "source receive_tag comm status", "probe")
+    yield _one("Probe", "source receive_tag comm status", "probe", "probe")
     yield _one("Iprobe", "source receive_tag comm flag status", "probe")
     # A matched probe takes the message off the queue and does the waiting, so it is the receive that gets matched.
     yield _one("Mprobe", "source receive_tag comm _ status", "probe", "receive")

@@ -101,6 +101,8 @@ void handlers::probe(Invocation& call) {
   call.row.role = call.function.role;
   if (call.row.role == Role::kReceive) {
     call.row.seq = communicator.next_message(Role::kReceive, call.row.peer, call.row.tag);
+  } else if (call.row.role == Role::kProbe) {
+    call.row.seq = communicator.peek_message(Role::kReceive, call.row.peer, call.row.tag);
   }
 }
 
