@@ -1,5 +1,6 @@
 // Compiles only if the probe's declarations of NVTX agree with NVIDIA's headers.
 #include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 
 #include "probes/nvtx/api.hpp"
 
@@ -15,6 +16,22 @@ static_assert(kCallbacksTable == NVTX_ETID_CALLBACKS);
 static_assert(+kCore == +NVTX_CB_MODULE_CORE && +kCore2 == +NVTX_CB_MODULE_CORE2);
 static_assert(sizeof(Callbacks) <= sizeof(NvtxExportTableCallbacks));
 static_assert(offsetof(Callbacks, get_functions) == offsetof(NvtxExportTableCallbacks, GetModuleFunctionTable));
+
+static_assert(offsetof(Attributes, payload_type) == offsetof(nvtxEventAttributes_t, payloadType));
+static_assert(offsetof(Attributes, payload) == offsetof(nvtxEventAttributes_t, payload));
+static_assert(kExtendedPayload == NVTX_PAYLOAD_TYPE_EXT && kPayloadModule == NVTX_EXT_PAYLOAD_MODULEID);
+static_assert(kFirstPayloadLayout <= NVTX_EXT_PAYLOAD_COMPATID &&
+              kFirstPayloadLayout >> 8 == NVTX_EXT_PAYLOAD_COMPATID >> 8);
+static_assert(kRangePopPayloadSlot == NVTX3EXT_CBID_nvtxRangePopPayload);
+static_assert(offsetof(Payload, size) == offsetof(nvtxPayloadData_t, size));
+static_assert(offsetof(Payload, data) == offsetof(nvtxPayloadData_t, payload));
+static_assert(offsetof(Segment, slot_count) == offsetof(nvtxExtModuleSegment_t, slotCount));
+static_assert(offsetof(Segment, slots) == offsetof(nvtxExtModuleSegment_t, functionSlots));
+static_assert(offsetof(Extension, size) == offsetof(nvtxExtModuleInfo_t, structSize));
+static_assert(offsetof(Extension, module) == offsetof(nvtxExtModuleInfo_t, moduleId));
+static_assert(offsetof(Extension, layout) == offsetof(nvtxExtModuleInfo_t, compatId));
+static_assert(offsetof(Extension, segment_count) == offsetof(nvtxExtModuleInfo_t, segmentsCount));
+static_assert(offsetof(Extension, segments) == offsetof(nvtxExtModuleInfo_t, segments));
 
 #define CORE(name, index) static_assert(NVTX_CBID_CORE_##name == index);
 #define CORE2(name, index) static_assert(NVTX_CBID_CORE2_##name == index);

@@ -9,6 +9,7 @@ namespace hpcprof::nccl {
 using Comm = void*;
 using Result = int;
 constexpr Result kSuccess = 0;
+constexpr Result kInvalidArgument = 4;
 constexpr Result kInProgress = 7;  // a non-blocking communicator has accepted the call
 constexpr int kNoColor = -1;
 
@@ -35,7 +36,7 @@ struct UniqueId {
 // The functions that are recorded: name, what the probe does about it, role, and the shape of its parameters.
 #define HPCPROF_NCCL_FUNCTIONS(X) \
   X(ncclAllReduce, kCollective, kAllToAll, reduction) \
-  X(ncclAllReduceWithBias, kCollective, kAllToAll, biased_reduction) \
+  X(ncclAllReduceWithBias, kCollective, kAllToAll, configured_reduction) \
   X(ncclReduceScatter, kCollective, kAllToAll, reduction) \
   X(ncclAllGather, kCollective, kAllToAll, exchange) \
   X(ncclAlltoAll, kCollective, kAllToAll, exchange) \
@@ -47,6 +48,14 @@ struct UniqueId {
   X(ncclScatter, kCollective, kFromRoot, rooted) \
   X(ncclGather, kCollective, kToRoot, rooted) \
   X(ncclReduce, kCollective, kToRoot, rooted_reduction) \
+  X(ncclAllReduceConfig, kCollective, kAllToAll, configured_reduction) \
+  X(ncclReduceScatterConfig, kCollective, kAllToAll, configured_reduction) \
+  X(ncclAllGatherConfig, kCollective, kAllToAll, configured_exchange) \
+  X(ncclAlltoAllConfig, kCollective, kAllToAll, configured_exchange) \
+  X(ncclBroadcastConfig, kCollective, kFromRoot, configured_rooted) \
+  X(ncclScatterConfig, kCollective, kFromRoot, configured_rooted) \
+  X(ncclGatherConfig, kCollective, kToRoot, configured_rooted) \
+  X(ncclReduceConfig, kCollective, kToRoot, configured_rooted_reduction) \
   X(ncclSend, kMessage, kSend, one_buffer<const void>) \
   X(ncclRecv, kMessage, kReceive, one_buffer<void>) \
   X(ncclPutSignal, kOther, kNone, put) \

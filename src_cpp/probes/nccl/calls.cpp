@@ -9,21 +9,6 @@
 namespace hpcprof::nccl {
 namespace {
 
-enum class Kind : uint8_t {
-  kCollective,
-  kMessage,
-  kOther,
-  kGroupStart,
-  kGroupEnd,
-  kInit,
-  kInitAll,
-  kSplit,
-  kShrink,
-  kGrow,
-  kWindDown,
-  kDestroy,
-};
-
 struct Traits {
   Name name;
   Kind kind;
@@ -219,6 +204,14 @@ Function function_named(std::string_view name) {
   size_t index = 0;
   while (index < std::size(functions) && name != functions[index].name.text) ++index;
   return static_cast<Function>(index);
+}
+
+Kind kind_of(Function function) { return functions[static_cast<size_t>(function)].kind; }
+
+bool names_a_rank(Function function) {
+  const Role role = functions[static_cast<size_t>(function)].role;
+  return (role != Role::kNone && role != Role::kAllToAll && role != Role::kLoose) ||
+         function == Function::ncclPutSignal || function == Function::ncclSignal;
 }
 
 void begin_call(Function function, const Arguments& arguments) {

@@ -14,6 +14,26 @@ enum class Function : uint8_t { HPCPROF_NCCL_FUNCTIONS(X) kUnknown };
 // kUnknown for a function that is not recorded, such as "ncclCommCount".
 Function function_named(std::string_view name);
 
+// Those up to kOther put work on a communicator.
+enum class Kind : uint8_t {
+  kCollective,
+  kMessage,
+  kOther,
+  kGroupStart,
+  kGroupEnd,
+  kInit,
+  kInitAll,
+  kSplit,
+  kShrink,
+  kGrow,
+  kWindDown,
+  kDestroy,
+};
+
+// Not for kUnknown.
+Kind kind_of(Function function);
+bool names_a_rank(Function function);  // a root or a peer
+
 // Fill in those that the function has. What they point to must last until end_call().
 struct Arguments {
   Comm comm = nullptr;                  // for a split, shrink or grow, the parent

@@ -73,6 +73,11 @@ void load_library(Thread& thread, const void* inside) {
   if (!looked.exchange(true)) note_version(thread);
 }
 
+void note_hidden_library(Thread& thread) {
+  static std::atomic<bool> noted;
+  if (!looked && !noted.load() && !noted.exchange(true)) thread.note("library.nccl", "linked statically");
+}
+
 bool ask_library(Comm comm, Member& member) {
   // The other questions are errors, which the library logs, while a non-blocking communicator is busy.
   Result state = kInProgress;

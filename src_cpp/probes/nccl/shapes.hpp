@@ -20,11 +20,6 @@ inline void reduction(Arguments& out, const void*, void*, size_t count, int data
   data(out, count, datatype, comm);
 }
 
-inline void biased_reduction(Arguments& out, const void*, void*, size_t count, int datatype, int, Comm comm, Stream,
-                             const void*) {
-  data(out, count, datatype, comm);
-}
-
 inline void exchange(Arguments& out, const void*, void*, size_t count, int datatype, Comm comm, Stream) {
   data(out, count, datatype, comm);
 }
@@ -41,6 +36,27 @@ inline void rooted(Arguments& out, const void*, void*, size_t count, int datatyp
 
 inline void rooted_reduction(Arguments& out, const void*, void*, size_t count, int datatype, int, int root, Comm comm,
                              Stream) {
+  data(out, count, datatype, comm, root);
+}
+
+// The same four with a pointer after the stream: a configuration, or RCCL's bias.
+inline void configured_reduction(Arguments& out, const void*, void*, size_t count, int datatype, int, Comm comm, Stream,
+                                 const void*) {
+  data(out, count, datatype, comm);
+}
+
+inline void configured_exchange(Arguments& out, const void*, void*, size_t count, int datatype, Comm comm, Stream,
+                                const void*) {
+  data(out, count, datatype, comm);
+}
+
+inline void configured_rooted(Arguments& out, const void*, void*, size_t count, int datatype, int root, Comm comm,
+                              Stream, const void*) {
+  data(out, count, datatype, comm, root);
+}
+
+inline void configured_rooted_reduction(Arguments& out, const void*, void*, size_t count, int datatype, int, int root,
+                                        Comm comm, Stream, const void*) {
   data(out, count, datatype, comm, root);
 }
 

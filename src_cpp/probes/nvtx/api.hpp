@@ -32,6 +32,29 @@ struct Callbacks {
 
 using GetExportTable = const void* (*)(uint32_t table);
 
+// The payload extension, of which the probe supplies one function: NCCL ends some of its ranges with it.
+constexpr int32_t kExtendedPayload = static_cast<int32_t>(0xDFBD0009);  // `payload` then points to Payloads
+constexpr uint16_t kPayloadModule = 2;
+constexpr uint16_t kFirstPayloadLayout = 0x0103;  // a change in the upper byte breaks compatibility
+constexpr size_t kRangePopPayloadSlot = 4;
+
+struct Payload {
+  uint64_t schema;
+  size_t size;
+  const void* data;
+};
+
+struct Segment {
+  size_t id, slot_count;
+  intptr_t* slots;
+};
+
+struct Extension {
+  uint16_t nvtx_version, size, module, layout;
+  size_t segment_count;
+  Segment* segments;
+};
+
 // The functions that the probe supplies, and their places in each table.
 // clang-format off
 #define HPCPROF_NVTX_CORE(X) \

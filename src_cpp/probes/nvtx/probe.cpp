@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <initializer_list>
 
+#include "probes/nccl/own_ranges.hpp"
 #include "probes/nvtx/ranges.hpp"
 
 namespace hpcprof::nvtx {
@@ -28,8 +29,18 @@ int RangePop() { return pop(nullptr); }
 void DomainMarkEx(Label* domain, const Attributes* attributes) { mark(domain, attributes); }
 uint64_t DomainRangeStartEx(Label* domain, const Attributes* attributes) { return start(domain, attributes); }
 void DomainRangeEnd(Label*, uint64_t id) { end(id); }
-int DomainRangePushEx(Label* domain, const Attributes* attributes) { return push(domain, attributes); }
-int DomainRangePop(Label* domain) { return pop(domain); }
+
+// NCCL's ranges are its calls, not the user's markers.
+bool is_nccl(const Label* domain) { return domain && std::strcmp(domain->name.text, nccl::kDomain) == 0; }
+
+int DomainRangePushEx(Label* domain, const Attributes* attributes) {
+  return is_nccl(domain) ? nccl::push_range(attributes) : push(domain, attributes);
+}
+int DomainRangePop(Label* domain) { return is_nccl(domain) ? nccl::pop_range(nullptr) : pop(domain); }
+int RangePopPayload(Label* domain, const Payload* payloads, size_t count) {
+  return is_nccl(domain) ? nccl::pop_range(count ? payloads : nullptr) : -1;
+}
+
 Label* DomainRegisterStringA(Label*, const char* text) { return register_label(text); }
 Label* DomainRegisterStringW(Label*, const wchar_t* text) { return register_label(text); }
 Label* DomainCreateA(const char* name) { return register_label(name); }
@@ -82,6 +93,16 @@ extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtx2(G
   fill(*callbacks, kCore2, {HPCPROF_NVTX_CORE2(X)});
 #undef X
   return filled;
+}
+
+// The same for each extension that a library uses.
+extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtxExtension(const Extension* extension) {
+  if (extension->size >= sizeof *extension && extension->module == kPayloadModule &&
+      extension->layout >= kFirstPayloadLayout && extension->layout >> 8 == kFirstPayloadLayout >> 8 &&
+      extension->segment_count && extension->segments->slot_count > kRangePopPayloadSlot) {
+    extension->segments->slots[kRangePopPayloadSlot] = reinterpret_cast<intptr_t>(RangePopPayload);
+  }
+  return 1;
 }
 
 }  // namespace hpcprof::nvtx
