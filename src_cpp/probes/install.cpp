@@ -1,4 +1,5 @@
 // The preloaded library's start: the list of probes that work through the hook layer.
+#include "probes/cuda/probe.hpp"
 #include "probes/mpi/probe.hpp"
 #include "probes/nccl/probe.hpp"
 #include "probes/nvtx/probe.hpp"
@@ -11,6 +12,7 @@ namespace hpcprof {
 namespace {
 
 constexpr void (*kProbes[])() = {
+    cuda::install,
     mpi::install,
     nccl::install,
     nvtx::install,

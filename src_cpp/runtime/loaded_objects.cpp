@@ -1,6 +1,8 @@
 #include "runtime/loaded_objects.hpp"
 
+#include <dlfcn.h>
 #include <pthread.h>
+#include <sys/stat.h>
 
 #include "runtime/elf_object.hpp"
 #include "runtime/thread.hpp"
@@ -42,6 +44,14 @@ bool in_same_object(const void* first, const void* second) {
     return !object.contains(first);
   });
   return same;
+}
+
+bool is_this_library(const char* path) {
+  Dl_info self;
+  struct stat ours, theirs;
+  if (!dladdr(reinterpret_cast<void*>(is_this_library), &self)) return true;
+  return std::strcmp(path, self.dli_fname) == 0 || (stat(self.dli_fname, &ours) == 0 && stat(path, &theirs) == 0 &&
+                                                    ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino);
 }
 
 }  // namespace hpcprof

@@ -21,4 +21,7 @@ void for_each_object(Visit visit) {
 
 bool in_same_object(const void* first, const void* second);
 
+// Whether `path` leads to the preloaded library.
+bool is_this_library(const char* path);
+
 }  // namespace hpcprof

@@ -1,6 +1,7 @@
 #include "supervisor/environment.hpp"
 
 #include "generated/options.hpp"
+#include "probes/cuda/probe.hpp"
 #include "probes/nvtx/probe.hpp"
 #include "ring/format.hpp"
 #include "supervisor/util.hpp"
@@ -35,8 +36,9 @@ void preload(const char* library) {
 
 void inject_probes(const char* library, const char* socket_name) {
   preload(library);
-  // NVTX has room for one tool. Where another has it, the probe says so in the report.
+  // NVTX and CUDA each have room for one tool. Where another has it, the probe says so in the report.
   if (!variable(nvtx::kInjectionVariable)) setenv(nvtx::kInjectionVariable, library, 1);
+  if (!variable(cuda::kInjectionVariable)) setenv(cuda::kInjectionVariable, library, 1);
   setenv(kSocketVariable, socket_name, 1);
   if (!variable(kTimerVariable) || equal(variable(kTimerVariable), "auto")) {
     setenv(kTimerVariable, kernel_uses_counter() ? "counter" : "system", 1);

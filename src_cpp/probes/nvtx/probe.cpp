@@ -1,15 +1,13 @@
 // The entry point, and the functions that it puts in NVTX's tables.
 #include "probes/nvtx/probe.hpp"
 
-#include <dlfcn.h>
-#include <sys/stat.h>
-
 #include <cstdio>
 #include <cstdlib>
 #include <initializer_list>
 
 #include "probes/nccl/own_ranges.hpp"
 #include "probes/nvtx/ranges.hpp"
+#include "runtime/loaded_objects.hpp"
 
 namespace hpcprof::nvtx {
 namespace {
@@ -60,14 +58,6 @@ bool fill(const Callbacks& callbacks, Module module, std::initializer_list<Entry
     if (entry.index < count && table[entry.index]) *table[entry.index] = entry.function;
   }
   return true;
-}
-
-bool is_this_library(const char* path) {
-  Dl_info self;
-  struct stat ours, theirs;
-  if (!dladdr(reinterpret_cast<void*>(install), &self)) return true;
-  return std::strcmp(path, self.dli_fname) == 0 || (stat(self.dli_fname, &ours) == 0 && stat(path, &theirs) == 0 &&
-                                                    ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino);
 }
 
 }  // namespace
