@@ -12,11 +12,7 @@ namespace hpcprof {
 namespace {
 
 constexpr void (*kProbes[])() = {
-    cuda::install,
-    mpi::install,
-    nccl::install,
-    nvtx::install,
-    opencl::install,
+    cuda::install, mpi::install, nccl::install, nvtx::install, opencl::install,
 };
 
 __attribute__((constructor)) void install(int argc, char** argv) {

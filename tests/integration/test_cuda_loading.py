@@ -126,7 +126,7 @@ def test_the_real_cupti_without_a_real_driver(name, tmp_path):
     (rank,) = ranks_in(tmp_path)
     rank.result = result
     assert_one_message(rank, "did not start")
-    assert str(release(name).real) in rank.info.warnings[0]
+    assert cupti_of(rank) == release(name).real.resolve()
 
 
 def test_another_tools_variable_is_kept(cuda13, tmp_path):

@@ -42,12 +42,14 @@ int major_of(void* cupti, uint32_t version) {
   return version > 18 || (version == 18 && dlopen("libcupti.so.12", RTLD_LAZY | RTLD_NOLOAD) == cupti) ? 12 : 11;
 }
 
+// The newest releases tell their version only where there is a driver.
 void note_versions(int major, int driver) {
   Thread* thread = Thread::current();
   if (!thread) return;
-  char text[600];
-  std::snprintf(text, sizeof text, "CUPTI %u for CUDA %d, driver for CUDA %d.%d (%.500s)", library.version, major,
-                driver / 1000, driver % 1000 / 10, library.path);
+  char version[48] = "", text[640];
+  if (major) std::snprintf(version, sizeof version, " %u for CUDA %d", library.version, major);
+  std::snprintf(text, sizeof text, "CUPTI%s, driver for CUDA %d.%d (%.500s)", version, driver / 1000,
+                driver % 1000 / 10, library.path);
   thread->note("library.cuda", text);
 }
 
@@ -67,7 +69,11 @@ bool load() {
   Dl_info file;
   library.path = dladdr(reinterpret_cast<void*>(library.cuptiGetVersion), &file) ? file.dli_fname : kCuptiVariable;
   if (!library.cuptiGetVersion) return tell("CUDA is not recorded: %s is not a libcupti.", library.path), false;
-  if (const Result result = library.cuptiGetVersion(&library.version)) return tell_of_failed_start(result), false;
+  if (const Result result = library.cuptiGetVersion(&library.version)) {
+    note_versions(0, driver);
+    tell_of_failed_start(result);
+    return false;
+  }
   const int major = major_of(cupti, library.version);
   if (major != 12 && major != 13) {
     tell("CUDA is not recorded: %s is CUPTI version %u, and hpcprof knows only those of CUDA 12 and 13.", library.path,
