@@ -60,6 +60,11 @@ if(can_inline_across_files AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_
 endif()
 target_link_libraries(probes PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
+add_library(hpcprof-rocm MODULE src_cpp/probes/rocm/tool/tool.cpp)
+without_cxx_runtime(hpcprof-rocm)
+target_link_libraries(hpcprof-rocm PRIVATE ${CMAKE_DL_LIBS})
+install(TARGETS hpcprof-rocm DESTINATION hpcprof/native)
+
 sources_in(supervisor_sources supervisor)
 add_executable(supervisor ${supervisor_sources})
 without_cxx_runtime(supervisor)

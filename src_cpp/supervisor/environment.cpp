@@ -1,8 +1,11 @@
 #include "supervisor/environment.hpp"
 
+#include <unistd.h>
+
 #include "generated/options.hpp"
 #include "probes/cuda/probe.hpp"
 #include "probes/nvtx/probe.hpp"
+#include "probes/rocm/probe.hpp"
 #include "ring/format.hpp"
 #include "supervisor/util.hpp"
 
@@ -32,11 +35,24 @@ void preload(const char* library) {
   append("LD_PRELOAD", name);
 }
 
+// Any SDK that starts finds the tool. That alone would make ROCm load one or abort, so it is told not to.
+void list_rocm_tool(const char* library) {
+  const char* tool =
+      format("%.*s/%s", static_cast<int>(std::strrchr(library, '/') - library), library, rocm::kToolLibrary);
+  const char* tools = variable(rocm::kToolsVariable);
+  if (access(tool, R_OK) != 0 || std::strchr(tool, ':') || (tools && std::strstr(tools, rocm::kToolLibrary))) return;
+  if (!tools && !variable(rocm::kForceLoadVariable)) setenv(rocm::kForceLoadVariable, "0", 1);
+  // The SDK overlooks the last entry of a list that does not end in a colon.
+  setenv(rocm::kToolsVariable, tools ? format("%s:%s:", tools, tool) : tool, 1);
+}
+
 }  // namespace
 
 void inject_probes(const char* library, const char* socket_name) {
   preload(library);
   // NVTX and CUDA each have room for one tool. Where another has it, the probe says so in the report.
+  list_rocm_tool(library);
+  // NVTX has room for one tool. Where another has it, the probe says so in the report.
   if (!variable(nvtx::kInjectionVariable)) setenv(nvtx::kInjectionVariable, library, 1);
   if (!variable(cuda::kInjectionVariable)) setenv(cuda::kInjectionVariable, library, 1);
   setenv(kSocketVariable, socket_name, 1);

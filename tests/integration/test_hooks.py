@@ -82,14 +82,17 @@ def test_an_unknown_abi_passes_through_with_one_message(tmp_path):
 
 def test_what_runs_in_the_job_needs_only_libc_and_exports_no_mpi():
     native = Path(_collector.__file__).parent / "native"
-    for binary in (native / "libhpcprof.so", HPCPROF):
+    for binary in (native / "libhpcprof.so", native / "libhpcprof-rocm.so", HPCPROF):
         needed = [
             line.split()[-1] for line in run(need("objdump"), "-p", binary).stdout.splitlines() if "NEEDED" in line
         ]
         assert "libc.so.6" in needed
         assert [name for name in needed if not name.startswith(("libc.", "libdl.", "libpthread.", "ld-linux"))] == []
     exported = run(need("nm"), "-D", "--defined-only", "-j", native / "libhpcprof.so").stdout.split()
-    assert [name for name in exported if not name.startswith(("InitializeInjection", "__asan"))] == []
+    assert [name for name in exported if not name.startswith(("InitializeInjection", "__asan"))] == [
+        "hpcprof_rocm_configure",
+        "rocprofiler_register_library_api_table",
+    ]
 
 
 def test_a_fork_beside_dlsym_does_not_hang(tmp_path):

@@ -93,7 +93,7 @@ int pop(Label* domain) {
   Stack* stack = stacks.find(key_of(domain));
   if (!stack || stack->depth == 0) {
     if (Thread* thread = warned_of_pop.exchange(true) ? nullptr : Thread::current()) {
-      thread->note("warning", "An NVTX range was popped where its thread and domain had none open; that was ignored.");
+      thread->note("warning", "A range was popped where its thread and domain had none open; that was ignored.");
     }
     return -1;
   }

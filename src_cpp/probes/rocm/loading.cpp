@@ -1,0 +1,156 @@
+// Has rocprofiler-register load the SDK, but only once it is certain that it can: a failure there aborts the program.
+//
+// This is the one function that is interposed by name rather than hooked. Runtimes register from constructors too,
+// before their import tables can be rewritten, and a runtime that registers without the SDK is never traced.
+#include <dlfcn.h>
+
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+
+#include "probes/rocm/probe.hpp"
+#include "probes/rocm/sdk.hpp"
+#include "runtime/loaded_objects.hpp"
+
+namespace hpcprof::rocm {
+namespace {
+
+using Register = int(const char* name, void* import, uint32_t version, void** tables, uint64_t count, void* id);
+
+constexpr const char* kRegisterFunction = "rocprofiler_register_library_api_table";
+constexpr const char* kSdkFunction = "rocprofiler_set_api_table";
+constexpr const char* kSdkFiles[] = {"librocprofiler-sdk.so", "librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0"};
+constexpr int kNoTools = 1;
+
+using Text = char[PATH_MAX];
+
+const char* file_name(const char* path) {
+  const char* slash = std::strrchr(path, '/');
+  return slash ? slash + 1 : path;
+}
+
+// Empty if no object contains the address.
+std::string_view folder_of(const void* inside) {
+  Dl_info info;
+  if (!inside || !dladdr(inside, &info)) return {};
+  return {info.dli_fname, static_cast<size_t>(file_name(info.dli_fname) - info.dli_fname)};
+}
+
+// The first loaded library whose file's name starts with `prefix`.
+bool find_loaded(const char* prefix, Text& path) {
+  *path = '\0';
+  for_each_object([&](const dl_phdr_info& info) {
+    if (std::strncmp(file_name(info.dlpi_name), prefix, std::strlen(prefix)) != 0) return true;
+    std::snprintf(path, sizeof path, "%s", info.dlpi_name);
+    return false;
+  });
+  return *path;
+}
+
+Register* symbol_in(const char* path) {
+  void* library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+  void* symbol = library ? dlsym(library, kRegisterFunction) : nullptr;
+  if (library) dlclose(library);
+  return reinterpret_cast<Register*>(symbol);
+}
+
+// What the caller would have been bound to. Under RTLD_LOCAL that is among its own dependencies.
+Register* find_register(const void* caller) {
+  if (void* next = dlsym(RTLD_NEXT, kRegisterFunction)) return reinterpret_cast<Register*>(next);
+  Dl_info info;
+  if (Register* own = dladdr(caller, &info) ? symbol_in(info.dli_fname) : nullptr) return own;
+  Text path;
+  return find_loaded("librocprofiler-register", path) ? symbol_in(path) : nullptr;
+}
+
+// Into the global scope, where rocprofiler-register looks first. `failure` keeps the loader's first complaint.
+bool open_sdk(const char* path, Text& failure) {
+  const bool opened = dlopen(path, RTLD_LAZY | RTLD_GLOBAL);
+  const char* error = opened ? nullptr : dlerror();
+  if (error && !*failure) std::snprintf(failure, sizeof failure, "%s", error);
+  return opened && dlsym(RTLD_DEFAULT, kSdkFunction);
+}
+
+bool load_sdk(const void* register_library, const void* runtime, Text& failure) {
+  if (dlsym(RTLD_DEFAULT, kSdkFunction)) return true;
+  Text path;
+  if (find_loaded(kSdkFiles[0], path)) return open_sdk(path, failure);  // a second copy would hang
+  if (const char* named = std::getenv(kSdkVariable); named && *named) return open_sdk(named, failure);
+  const std::string_view folder = folder_of(register_library);
+  for (const char* file : kSdkFiles) {
+    std::snprintf(path, sizeof path, "%.*s%s", static_cast<int>(folder.size()), folder.data(), file);
+    if (open_sdk(path, failure)) return true;
+  }
+  // Where ROCm is in one folder, as in a wheel, an SDK from elsewhere is another release's and brings its own runtime.
+  return folder_of(runtime) != folder && open_sdk(kSdkFiles[0], failure);
+}
+
+void report_missing_sdk(const char* failure) {
+  static std::atomic<bool> reported;
+  if (reported.exchange(true)) return;
+  report(
+      "AMD GPUs are not recorded: rocprofiler-sdk could not be loaded (%.600s). Install it with the ROCm that the "
+      "program uses, or name its library in %s.",
+      *failure ? failure : "that library is not the SDK", kSdkVariable);
+}
+
+// Only for one call, since a child may use another ROCm. Replacing a variable moves nothing under other threads.
+class ForcedLoad {
+ public:
+  ForcedLoad() {
+    const char* value = std::getenv(kForceLoadVariable);
+    if (value && std::strcmp(value, "0") == 0) putenv(on_);
+  }
+  ~ForcedLoad() {
+    if (std::getenv(kForceLoadVariable) == std::strchr(on_, '=') + 1) putenv(off_);
+  }
+
+ private:
+  static inline char on_[] = "ROCPROFILER_REGISTER_FORCE_LOAD=1";
+  static inline char off_[] = "ROCPROFILER_REGISTER_FORCE_LOAD=0";
+};
+
+// False where the SDK is not wanted or cannot be had.
+bool prepare_sdk(const char* name, const void* register_library, const void* runtime) {
+  // Every program with device code registers this table as it loads. Starting the SDK then would lock PyTorch's out.
+  if (!name || std::strcmp(name, "hip_compiler") == 0) return false;
+  configure_early(0, nullptr);
+  if (!settings.recording || !any_category_wanted()) return false;
+  const char* tools = std::getenv(kToolsVariable);
+  if (!tools || !std::strstr(tools, kToolLibrary)) {
+    static std::atomic<bool> reported;
+    if (!sdk.create_context && !reported.exchange(true)) {
+      report("AMD GPUs are not recorded: the program took hpcprof out of %s.", kToolsVariable);
+    }
+    return false;
+  }
+  Text failure = "";
+  if (load_sdk(register_library, runtime, failure)) return true;
+  report_missing_sdk(failure);
+  return false;
+}
+
+// Without the variable that holds it back, our entry in the list of tools would be enough to make it abort.
+bool forced_only_by_us() {
+  const char* tools = std::getenv(kToolsVariable);
+  const char* colon = tools ? std::strchr(tools, ':') : nullptr;
+  return tools && std::strstr(tools, kToolLibrary) && (!colon || !colon[1]) && !std::getenv(kForceLoadVariable) &&
+         !dlsym(RTLD_DEFAULT, kSdkFunction);
+}
+
+}  // namespace
+
+extern "C" __attribute__((visibility("default"))) int rocprofiler_register_library_api_table(
+    const char* name, void* import, uint32_t version, void** tables, uint64_t count, void* id) {
+  const void* runtime = import ? import : __builtin_return_address(0);
+  Register* next = find_register(runtime);
+  const bool ready = next && prepare_sdk(name, reinterpret_cast<void*>(next), runtime);
+  const bool refused = !next || (!ready && forced_only_by_us());
+  dlerror();  // the application must not find our failures there
+  if (refused) return kNoTools;
+  if (!ready) return next(name, import, version, tables, count, id);
+  const ForcedLoad forced;
+  return next(name, import, version, tables, count, id);
+}
+
+}  // namespace hpcprof::rocm

@@ -1,0 +1,17 @@
+// The ROCm probe is a tool of rocprofiler-sdk. docs/rocm.md says how the two meet.
+#pragma once
+
+#include <cstdint>
+
+namespace hpcprof::rocm {
+
+constexpr const char* kToolLibrary = "libhpcprof-rocm.so";
+constexpr const char* kToolsVariable = "ROCP_TOOL_LIBRARIES";
+constexpr const char* kForceLoadVariable = "ROCPROFILER_REGISTER_FORCE_LOAD";
+constexpr const char* kSdkVariable = "ROCPROFILER_REGISTER_LIBRARY";
+
+// rocprofiler_configure, as the tool library passes it on. `sdk` is an address in the copy of the SDK that called.
+extern "C" __attribute__((visibility("default"))) void* hpcprof_rocm_configure(uint32_t version, void* client,
+                                                                               const void* sdk, int argc, char** argv);
+
+}  // namespace hpcprof::rocm
