@@ -50,9 +50,8 @@ void list_rocm_tool(const char* library) {
 
 void inject_probes(const char* library, const char* socket_name) {
   preload(library);
-  // NVTX and CUDA each have room for one tool. Where another has it, the probe says so in the report.
   list_rocm_tool(library);
-  // NVTX has room for one tool. Where another has it, the probe says so in the report.
+  // NVTX and CUDA each have room for one tool. Where another has it, the probe says so in the report.
   if (!variable(nvtx::kInjectionVariable)) setenv(nvtx::kInjectionVariable, library, 1);
   if (!variable(cuda::kInjectionVariable)) setenv(cuda::kInjectionVariable, library, 1);
   setenv(kSocketVariable, socket_name, 1);
