@@ -2,14 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find hpcprof src_cpp -type f -not -name '*.pyc')
-NATIVE := $(shell find src_cpp tests analysis -name '*.[ch]pp' -o -name '*.[ch]')
+NATIVE := $(shell find src_cpp tests analysis -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu')
 # The demo and the tests run on one machine, with the MPI that pip installed.
 MPIEXEC := "$(BIN)/mpiexec" -iface lo
 
-.PHONY: help demo test lint format benchmark clean
+.PHONY: help demo test lint format benchmark gpu-check gpu-check-prepare clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: $(VENV)/demo.installed ## Record a small MPI and OpenCL job with one slow rank, and print its report
 	rm -rf build/demo
@@ -33,6 +33,12 @@ format: $(VENV)/lint.installed ## Format the sources
 
 benchmark: $(VENV)/demo.installed ## Measure the cost of recording beside EZTrace
 	"$(BIN)/python" analysis/benchmarks/mpi_overhead.py
+
+gpu-check: ## On a node with a GPU: record programs whose counts are known, and print a pass or fail table
+	@PYTHONPATH=analysis $(PYTHON) -m gpu_check.start check
+
+gpu-check-prepare: ## Fetch what gpu-check needs, for a node with no network (NODE_PYTHON=3.12 if it differs)
+	@PYTHONPATH=analysis $(PYTHON) -m gpu_check.start prepare $(NODE_PYTHON)
 
 clean: ## Remove what these targets made
 	rm -rf build $(VENV)

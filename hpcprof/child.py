@@ -11,7 +11,7 @@ _PR_SET_PDEATHSIG = 1
 # -I hides the job's PYTHON* settings, and with them the folders of `pip install --user` and `--target`.
 _BOOTSTRAP = (
     "import sys; site = sys.argv[1]; site in sys.path or sys.path.insert(0, site); "
-    "from {} import main; main(sys.argv[2:])"
+    "from {} import main; sys.exit(main(sys.argv[2:]))"
 )
 
 

@@ -79,4 +79,4 @@ TRACE = Option(
 OPTIONS = (OUTPUT, LEVEL, TRACE, CLOCK, CLOCK_INTERFACE, TIMER, RING_SIZE)
 
 # A first argument that is one of these is a command, with a module in hpcprof.cli. Any other is a program to record.
-COMMANDS = ("merge", "report")
+COMMANDS = ("merge", "report", "doctor")

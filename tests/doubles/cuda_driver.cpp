@@ -48,6 +48,11 @@ CUresult cuDriverGetVersion(int* version) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetCount(int* count) {
+  *count = 2;
+  return query(CUPTI_DRIVER_TRACE_CBID_cuDeviceGetCount, 0);
+}
+
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   *device = ordinal;
   return query(CUPTI_DRIVER_TRACE_CBID_cuDeviceGet, ordinal);

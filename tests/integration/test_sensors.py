@@ -2,14 +2,17 @@
 
 import ctypes.util
 import os
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from support import sensor_doubles
-from support.programs import descendants, wait_until
+from support import rocm, sensor_doubles
+from support.programs import HPCPROF, descendants, started, wait_until
+from support.recorded import ranks_in
 
 from hpcprof.record.sensors.monitor import SensorMonitor, maker_of
+from hpcprof.store.launches import RankFile, inspect
 
 
 def bus(number):
@@ -38,6 +41,13 @@ def monitor():
     monitor = SensorMonitor()
     yield monitor
     monitor.stop()
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
 
 
 def collect(monitor, gpus, count):
@@ -93,8 +103,28 @@ def test_a_call_that_hangs_is_given_up_and_its_process_ended(log):
     pid = wait_until(lambda: log.exists() and HANGS in log.read_text() and log.read_text().split()[0])
     wait_until(lambda: monitor.poll({HANGS: "nvidia"}) or monitor.failures)
     assert monitor.failures == {HANGS: "the library did not answer for 1 s"}
-    assert wait_until(lambda: Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z")
+    assert wait_until(lambda: not is_running(pid))
+
+
+def test_gpus_that_cannot_be_read_cost_their_rank_one_warning_and_no_event(libraries, tmp_path):
+    def has_warning():
+        return any(isinstance(file, RankFile) and file.info.warnings for file in map(inspect, tmp_path.rglob("*.h5")))
+
+    script = rocm.Script()
+    script.run_kernel(agent=rocm.GPU + 2)
+    script.run_kernel(agent=rocm.GPU + 3)
+    player = rocm.install(tmp_path / "rocm", 10000)
+    with started(HPCPROF, "-o", tmp_path / "out", player, stdin=subprocess.PIPE, env=libraries) as process:
+        print(script, end="", file=process.stdin, flush=True)
+        wait_until(has_warning)
+        children = descendants(process.pid)
+        process.communicate(timeout=60)
+    (rank,) = ranks_in(tmp_path / "out")
+    (warning,) = rank.info.warnings
+    assert warning.startswith("Some readings of GPU sensors are missing: AMD SMI failed for 0000:")
+    assert len(rank.rows("kernel_dispatch")) == 2
+    assert wait_until(lambda: not any(map(is_running, children)))
 
 
 def test_the_maker_follows_from_the_api_or_is_unknown():
-    assert [maker_of("ffff:ff:1f.7", api) for api in ("cuda", "hip", "opencl")] == ["nvidia", "amd", None]
+    assert [maker_of("ffff:ff:1f.7", api) for api in ("CUDA", "HIP", "opencl")] == ["nvidia", "amd", None]

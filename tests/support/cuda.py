@@ -24,7 +24,7 @@ class Release:
         self.headers = self.real.parents[1] / "include"
         self._scratch = tempfile.TemporaryDirectory(prefix="hpcprof-cuda-")
         self.folder = Path(self._scratch.name)
-        self._includes = [f"-I{path}" for path in (self.folder, DOUBLES, *sorted(wheels.glob("nvidia/*/include")))]
+        self.includes = [f"-I{path}" for path in (self.folder, DOUBLES, *sorted(wheels.glob("nvidia/*/include")))]
         (self.folder / "newest_records.inc").write_text(self._newest_records())
         (self.folder / "callback_names.inc").write_text(
             "".join(
@@ -48,7 +48,7 @@ class Release:
         return "".join(f"using {name} = CUpti_Activity{name}{number};\n" for name, number in newest.items())
 
     def compile(self, source, *flags):
-        run(need("c++"), "-std=c++17", *self._includes, source, *flags, cwd=self.folder)
+        run(need("c++"), "-std=c++17", *self.includes, source, *flags, cwd=self.folder)
 
     @functools.cached_property
     def driver(self):

@@ -28,7 +28,7 @@ class DeviceSample(NamedTuple):
 def maker_of(bus_id: str, api: str) -> str | None:
     """The key in MAKERS. The kernel knows a device's vendor without waking it."""
     for name, maker in MAKERS.items():
-        if api in maker.apis:
+        if api.lower() in maker.apis:
             return name
     with contextlib.suppress(OSError, ValueError):
         vendor = Path("/sys/bus/pci/devices", bus_id, "vendor").read_text().strip()

@@ -37,6 +37,9 @@ __attribute__((constructor)) static void on_load(void) {
   if (getenv("STANDIN_EARLY")) start();
 }
 
+int hipRuntimeGetVersion(int* version) { return *version = 60443482, 0; }
+int hipGetDeviceCount(int* count) { return start(), *count = 4, 0; }
+
 static int64_t read_clock(clockid_t clock) {
   struct timespec now;
   clock_gettime(clock, &now);

@@ -1,0 +1,1 @@
+"""`make gpu-check`: records programs whose counts and sizes are known, on a real GPU."""

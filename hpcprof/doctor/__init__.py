@@ -1,0 +1,1 @@
+"""`hpcprof doctor`: what can be recorded on this node."""
