@@ -13,7 +13,7 @@ from hpcprof.reduce.wording import counted, duration, percent, rank_list, senten
 
 # Every run has some waiting, and some rank that causes the most. These keep noise from being reported as a cause.
 _LEAST_COST_NS = 10**6
-_LEAST_SHARE = 0.05  # of the elapsed time
+_LEAST_SHARE = 0.05  # of the working time
 _LEAST_UNNAMED_SHARE = 0.15
 _TIMES_THE_TYPICAL_RANK = 3
 _LEAST_HOST_SHARE = 0.8  # of the caused wait
@@ -37,7 +37,18 @@ def _finding(kind: str, title: str, cost_ns: int, evidence: list[str], advice: s
 def _cost(report: Report, wait_ns: int, least_share: float) -> int:
     """`wait_ns` for each rank that could have waited, or 0 if that is too little to mention."""
     cost = wait_ns // max(1, sum(map(_communicates, report["ranks"])) - 1)
-    return cost if cost >= max(_LEAST_COST_NS, least_share * report["elapsed_ns"]) else 0
+    return cost if cost >= max(_LEAST_COST_NS, least_share * _working_time(report)) else 0
+
+
+def _waits_on_devices(report: Report) -> bool:
+    return bool(sum(rank["gpu_comm_wait_ns"] - rank["time"]["mpi_wait_ns"] for rank in report["ranks"]) > 0)
+
+
+def _working_time(report: Report) -> int:
+    """Where the waiting is on devices, the time before and after their work, such as loading a model, says nothing."""
+    if _waits_on_devices(report):
+        return int(max(rank["gpu"]["span_ns"] for rank in report["ranks"] if rank["gpu"]))
+    return int(report["elapsed_ns"])
 
 
 def _communicates(rank: Report) -> bool:
@@ -68,7 +79,7 @@ def _stragglers(report: Report) -> Iterator[Report]:
         evidence = [
             f"it caused {duration(caused)} of waiting, {percent(caused, report['waits']['total_ns'])} of all",
             *(text for _, text in places),
-            *_slower_part(report, rank, cost),
+            *(_slower_device if _waits_on_devices(report) else _slower_part)(report, rank, cost),
         ]
         work = f"the work in {places[0][0]}" if places else "the work"
         advice = (
@@ -76,7 +87,7 @@ def _stragglers(report: Report) -> Iterator[Report]:
             f"a node other than {straggler['host']}, and see whether the delay follows it."
         )
         if not places:
-            advice += " NVTX ranges around the phases of a step would show where the time goes."
+            advice += " NVTX or ROCTx ranges around the phases of a step would show where the time goes."
         yield _finding("straggler", f"Rank {rank} made the others wait", cost, evidence, advice, rank)
 
 
@@ -94,6 +105,15 @@ def _slower_places(report: Report, rank: int, cost: int) -> Iterator[tuple[str, 
             _, own, others, name = max(candidates)
             place = f"{noun} '{shortened(name)}'"
             yield place, f"its {place} took {duration(own)}, against a mean of {duration(others)} on the other ranks"
+
+
+def _slower_device(report: Report, rank: int, cost: int) -> Iterator[str]:
+    own = next(entry["gpu"] for entry in report["ranks"] if entry["rank"] == rank)
+    others = [entry["gpu"] for entry in report["ranks"] if entry["gpu"] and entry["rank"] != rank]
+    for key, verb in (("idle_ns", "was idle"), ("compute_ns", "computed")) if own and others else ():
+        mean = sum(times[key] for times in others) // len(others)
+        if own[key] - mean >= _LEAST_EXPLAINED * cost:
+            yield f"its device {verb} for {duration(own[key])}, against {duration(mean)}"
 
 
 def _slower_part(report: Report, rank: int, cost: int) -> Iterator[str]:
