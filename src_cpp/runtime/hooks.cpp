@@ -4,13 +4,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <cstdio>
-
 #include "runtime/containers.hpp"
 #include "runtime/elf_object.hpp"
 #include "runtime/loaded_objects.hpp"
 #include "runtime/modules.hpp"
 #include "runtime/thread.hpp"
+#include "runtime/warnings.hpp"
 
 // There is no lock of ours here. Libraries call dlopen and dlsym from their constructors, with the loader's lock held,
 // so one of ours around our own use of the loader could deadlock. What changes is touched only inside
@@ -107,12 +106,8 @@ void rewrite(const Import& import) {
 
 void report_second_definition(const Hook& hook) {
   static std::atomic<bool> reported;
-  Thread* thread = std::strncmp(hook.name, "dl", 2) != 0 && !reported.exchange(true) ? Thread::current() : nullptr;
-  if (!thread) return;
-  char text[200];
-  std::snprintf(text, sizeof text, "Two libraries in one process define %s. Calls to the second are not recorded.",
-                hook.name);
-  thread->note("warning", text);
+  if (std::strncmp(hook.name, "dl", 2) == 0 || reported.exchange(true)) return;
+  report("Two libraries in one process define %s. Calls to the second are not recorded.", hook.name);
 }
 
 bool rewrite_new_objects(Scan& scan) {

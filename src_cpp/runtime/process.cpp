@@ -220,7 +220,7 @@ bool wake_collector() {
 
 void warn(const char* format, ...) {
   KeepErrno keep;
-  char text[400];
+  char text[1000];
   va_list values;
   va_start(values, format);
   std::vsnprintf(text, sizeof text, format, values);

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 
@@ -102,16 +101,6 @@ const char* name_of(Result result) {
 void tell_of_failed_start(Result result) {
   tell("CUDA is not recorded: %s did not start (%s). It may not suit the driver or the GPU.", library.path,
        name_of(result));
-}
-
-void tell(const char* format, ...) {
-  char text[400];
-  va_list values;
-  va_start(values, format);
-  std::vsnprintf(text, sizeof text, format, values);
-  va_end(values);
-  warn("%s", text);
-  if (Thread* thread = Thread::current()) thread->note("warning", text);
 }
 
 }  // namespace hpcprof::cuda

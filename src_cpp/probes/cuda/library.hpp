@@ -2,6 +2,7 @@
 #pragma once
 
 #include "probes/cuda/api.hpp"
+#include "runtime/warnings.hpp"
 
 namespace hpcprof::cuda {
 
@@ -19,9 +20,6 @@ extern Library library;
 bool load_library();
 
 const char* name_of(Result result);
-
-// A sentence for the report and for standard error.
-void tell(const char* format, ...) __attribute__((format(printf, 1, 2)));
 
 void tell_of_failed_start(Result result);
 

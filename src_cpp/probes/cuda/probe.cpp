@@ -162,12 +162,7 @@ void install() {
   const char* path = std::getenv(kInjectionVariable);
   if (!path || !*path) return;
   if (is_this_library(path)) return add_hooks(claims, std::size(claims));
-  if (Thread* thread = Thread::current()) {
-    char text[600];
-    std::snprintf(text, sizeof text, "CUDA is not recorded: %s names another tool (%.400s). Unset it to record CUDA.",
-                  kInjectionVariable, path);
-    thread->note("warning", text);
-  }
+  report("CUDA is not recorded: %s names another tool (%.400s). Unset it to record CUDA.", kInjectionVariable, path);
 }
 
 // Always a success, since the application is to go on whatever becomes of the probe.

@@ -8,6 +8,7 @@
 #include "probes/mpi/invocation.hpp"
 #include "runtime/hooks.hpp"
 #include "runtime/loaded_objects.hpp"
+#include "runtime/warnings.hpp"
 
 namespace hpcprof::mpi {
 namespace {
@@ -45,11 +46,8 @@ void load_library(Thread& thread, const void* function) {
     std::snprintf(text, sizeof text, "%s (%s ABI)", library.version, library.name);
     thread.note("library.mpi", text);
   } else {
-    std::snprintf(text, sizeof text,
-                  "MPI calls are not recorded: the library (%s) has an ABI that hpcprof does not know",
-                  *library.version ? library.version : "one without a profiling interface");
-    thread.note("warning", text);
-    warn("%s", text);
+    tell("MPI calls are not recorded: the library (%s) has an ABI that hpcprof does not know",
+         *library.version ? library.version : "one without a profiling interface");
   }
   stage = known ? Stage::kLoaded : Stage::kUnsupported;
 }

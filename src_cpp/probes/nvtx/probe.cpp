@@ -8,6 +8,7 @@
 #include "probes/nccl/own_ranges.hpp"
 #include "probes/nvtx/ranges.hpp"
 #include "runtime/loaded_objects.hpp"
+#include "runtime/warnings.hpp"
 
 namespace hpcprof::nvtx {
 namespace {
@@ -65,12 +66,9 @@ bool fill(const Callbacks& callbacks, Module module, std::initializer_list<Entry
 void install() {
   hold_labels_across_fork();
   const char* path = std::getenv(kInjectionVariable);
-  if (Thread* thread = path && *path && !is_this_library(path) ? Thread::current() : nullptr) {
-    char text[600];
-    std::snprintf(text, sizeof text,
-                  "NVTX markers are not recorded: %s names another tool (%.400s). Unset it to record them.",
-                  kInjectionVariable, path);
-    thread->note("warning", text);
+  if (path && *path && !is_this_library(path)) {
+    report("NVTX markers are not recorded: %s names another tool (%.400s). Unset it to record them.",
+           kInjectionVariable, path);
   }
 }
 

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <cstdarg>
 #include <cstdio>
 
 namespace hpcprof::rocm {
@@ -33,15 +32,6 @@ bool any_category_wanted() {
   return wanted<HipApiRow>() || wanted<HsaApiRow>() || wanted<MarkerApiRow>() || wanted<RcclApiRow>() ||
          wanted<OpenmpRow>() || wanted<KernelDispatchRow>() || wanted<MemoryCopyRow>() ||
          wanted<MemoryAllocationRow>() || wanted<RocdecodeApiRow>();
-}
-
-void report(const char* format, ...) {
-  char text[1000];
-  va_list values;
-  va_start(values, format);
-  std::vsnprintf(text, sizeof text, format, values);
-  va_end(values);
-  if (Thread* thread = Thread::current()) thread->note("warning", text);
 }
 
 bool succeeded(Status status, const char* what) {

@@ -3,6 +3,7 @@
 
 #include "probes/rocm/api.hpp"
 #include "runtime/thread.hpp"
+#include "runtime/warnings.hpp"
 
 namespace hpcprof::rocm {
 
@@ -23,9 +24,6 @@ void configure_early(int argc, char** argv);
 
 // Whether --trace and --level leave this probe anything to record.
 bool any_category_wanted();
-
-// A sentence for the report.
-void report(const char* format, ...) __attribute__((format(printf, 1, 2)));
 
 // Reports a failure, which costs the user `what`.
 bool succeeded(Status status, const char* what);
