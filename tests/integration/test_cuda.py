@@ -136,9 +136,9 @@ def test_functions_are_told_by_their_names(name, tmp_path):
     assert not [function for function in waits if "_" in function]
 
 
-@pytest.mark.parametrize("level", "01")
-def test_a_kernel_knows_its_collective(cuda, tmp_path, level):
-    nccl = build(tmp_path / "libnccl.so.2", "cuda_collective.c", "-shared", "-fPIC")
+@pytest.mark.parametrize(("level", "mode"), [(0, "BLOCKING"), (1, "BLOCKING"), (1, "NON_BLOCKING")])
+def test_a_kernel_knows_its_collective(cuda, tmp_path, level, mode):
+    nccl = build(tmp_path / "libnccl.so.2", "cuda_collective.c", "-shared", "-fPIC", "-pthread", f"-D{mode}")
     rank = cuda.record(tmp_path / "out", "collective", "--level", level, env={"TEST_NCCL": nccl})
     (call,) = rank.rows("rccl_api")
     assert call.correlation not in {0, *calls_of(rank)}

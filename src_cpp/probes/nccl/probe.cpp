@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "probes/nccl/communicators.hpp"
+#include "probes/nccl/launch_threads.hpp"
 #include "probes/nccl/own_ranges.hpp"
 #include "probes/nccl/shapes.hpp"
 #include "runtime/containers.hpp"
@@ -51,6 +52,7 @@ void install() {
   add_hooks(hooks, std::size(hooks));
   // A fork of NCCL gives this name other parameters. RCCL is the library that has the older spelling too.
   hooks[static_cast<size_t>(Function::ncclAlltoAllv)].companion = "ncclAllToAllv";
+  follow_launch_threads();
   pthread_atfork(nullptr, nullptr, forget_members);
   pthread_atfork(nullptr, nullptr, forget_announcements);
 }
