@@ -33,7 +33,7 @@ COMM = 0x5000
 
 @pytest.fixture(scope="module")
 def players(tmp_path_factory):
-    return {name: install(tmp_path_factory.mktemp("rocm"), number) for name, number in VERSIONS.items()}
+    return {name: install(tmp_path_factory.mktemp("rocm"), number, offload=True) for name, number in VERSIONS.items()}
 
 
 @pytest.fixture
@@ -272,6 +272,50 @@ def test_a_forked_child_repeats_nothing(record, version):
     rank = record(script, version=version)
     (mark,), kernels = rank.rows("marker_api"), rank.rows("kernel_dispatch")
     assert [kernel.pid != mark.pid for kernel in kernels] == [True, True]
+
+
+@each_layout
+def test_a_global_may_use_the_gpu_in_its_destructor(record, version):
+    script = Script(start=False)
+    script.add("atexit"), script.add("start"), script.add("origin", 0)
+    script.add("memory", ALLOCATE, GPU, 0x7000, 4096)
+    script.run_kernel()
+    script.add("exit")
+    with script.inside(HIP, "hipMemcpy"):
+        script.add("stamp", 0), script.add("stamp", 1)
+        script.add("complete_stamped", script.copy(GPU, HOST, 4096))
+    script.add("memory", FREE, 0, 0x7000, 0)
+    rank = record(script, version=version)
+    assert (columns(rank, "memory_copy", "bytes"), rank.status.dropped) == ([(4096,)], 0)
+    if version != "0.5.0":
+        assert columns(rank, "memory_allocation", "action") == [(MemoryAction.ALLOCATE,), (MemoryAction.FREE,)]
+
+
+def test_exit_with_a_kernel_that_never_ends(record):
+    script = Script()
+    script.run_kernel()
+    script.dispatch(1)
+    rank = record(script)
+    assert (len(rank.rows("kernel_dispatch")), rank.status.dropped) == (1, 1)
+
+
+def test_exit_takes_both_halves_of_the_buffer(record):
+    script = Script()
+    script.run_kernel()
+    script.add("straggle")
+    script.run_kernel()
+    assert len(record(script).rows("kernel_dispatch")) == 2
+
+
+@pytest.mark.parametrize(("level", "traced"), [(1, 1), (2, 1), (3, 3)])
+def test_hips_own_signals_cost_the_sdk_no_memory(tmp_path, level, traced):
+    script = Script()
+    with script.inside(HIP, "hipMemcpy"):
+        script.call(HSA, "hsa_signal_store_screlease")
+        script.call(HSA, "hsa_signal_wait_scacquire")
+    script.add("ids")
+    player = install(tmp_path / "rocm", 10000)
+    assert int(run(HPCPROF, "-o", tmp_path / "out", "--level", str(level), player, input=str(script)).stdout) == traced
 
 
 def test_a_child_may_be_the_first_to_use_the_gpu(record):

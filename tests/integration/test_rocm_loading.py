@@ -99,6 +99,12 @@ def test_the_users_own_tool_still_runs(whole, tmp_path):
     assert record(tmp_path, whole, env={"ROCP_TOOL_LIBRARIES": tool}) == (1, [], "the other tool was configured\n\n")
 
 
+def test_the_users_hsa_tool_still_runs(whole, tmp_path):
+    kernels, (warning,), output = record(tmp_path, whole, env={"HSA_TOOLS_LIB": "libagent.so"})
+    assert (kernels, output) == (1, "HSA loads its tools\n0\n")
+    assert "libagent.so" in warning
+
+
 def test_a_program_that_changes_the_variables(whole, without_sdk, tmp_path_factory):
     unset = [["unset", "ROCPROFILER_REGISTER_FORCE_LOAD"]]
     assert record(tmp_path_factory.mktemp("force"), without_sdk, first=unset)[0] == 0

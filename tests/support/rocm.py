@@ -16,14 +16,17 @@ def build_library(folder, name, source, *flags):
     return build(folder / name, DOUBLES / source, "-shared", "-fPIC", f"-Wl,-soname,{name}", *flags)
 
 
-def install(folder, version):
+def install(folder, version, offload=False):
     """A ROCm in `folder`, without the SDK if `version` is None. Returns a program that acts out its standard input."""
     folder.mkdir(exist_ok=True)
     register = build_library(folder, "librocprofiler-register.so.0", "register.c", "-ldl")
     runtime = build_library(folder, "libamdhip64.so", "runtime.c", register, "-ldl", "-Wl,-rpath,$ORIGIN")
     if version:
         build_library(folder, "librocprofiler-sdk.so", "sdk.c", f"-DVERSION={version}", "-pthread", "-ldl")
-    return build(folder / "player", DOUBLES / "player.c", runtime, "-rdynamic", "-Wl,-rpath,$ORIGIN")
+    libraries = [runtime]
+    if offload:
+        libraries += ["-Wl,--no-as-needed", build_library(folder, "libomptarget.so", "offload.c")]
+    return build(folder / "player", DOUBLES / "player.c", *libraries, "-rdynamic", "-Wl,-rpath,$ORIGIN")
 
 
 def words(layout, *values):

@@ -12,7 +12,7 @@ from hpcprof.doctor.node import Node
 _TOOLS = {
     "CUDA_INJECTION64_PATH": "CUDA has room for one tool, so hpcprof records none of it",
     "ROCP_TOOL_LIBRARIES": "it runs beside hpcprof, and its cost is in the times",
-    "HSA_TOOLS_LIB": "it intercepts the queues that rocprofiler-sdk does",
+    "HSA_TOOLS_LIB": "it runs beside rocprofiler-sdk, and if it is a profiler either may miss GPU work",
     "LD_PRELOAD": "it stays loaded, and if it is a profiler its cost is in the times",
 }
 # Those that change behaviour unless they are 0.

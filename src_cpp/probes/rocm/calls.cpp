@@ -2,6 +2,7 @@
 
 #include <initializer_list>
 
+#include "probes/rocm/libraries.hpp"
 #include "probes/rocm/subscriptions.hpp"
 
 namespace hpcprof::rocm {
@@ -27,6 +28,7 @@ struct Stack {
 
 HPCPROF_THREAD_LOCAL Stack stack;
 HashMap<uint32_t> graphs;
+bool signals_are_hips;
 
 bool starts_with_any(std::string_view name, std::initializer_list<std::string_view> starts) {
   return std::any_of(starts.begin(), starts.end(), [&](std::string_view start) { return starts_with(name, start); });
@@ -52,6 +54,8 @@ bool choose_hsa(std::string_view name, uint8_t& meaning) {
                              "hsa_amd_memory_fill"})) {
     meaning = kWaits;
   }
+  // HIP makes several of these for each launch, and the SDK keeps memory until exit for every call that is traced.
+  if (signals_are_hips && contains(name, "_signal_")) return wanted<HsaApiRow>(kEverything);
   const bool essential =
       meaning == kWaits ||
       starts_with_any(name, {"hsa_signal_store", "hsa_amd_memory_async_copy", "hsa_memory_allocate", "hsa_memory_free",
@@ -128,6 +132,8 @@ void on_call(Thread& thread, const Event& event) {
 const Origin& current_origin() { return stack.origin; }
 
 void trace_calls() {
+  const auto offload = {"libomptarget", "libgomp-plugin-amdgcn", "libcrayacc"};
+  signals_are_hips = is_loaded("libamdhip64") && std::none_of(offload.begin(), offload.end(), is_loaded);
   subscribe(kHipRuntimeApi, "HIP calls", choose_hip, on_call<HipApiRow>);
   subscribe(kHipCompilerApi, "some HIP calls", choose_hip_compiler, on_call<HipApiRow>);
   for (CallbackKind kind : {kHsaCoreApi, kHsaAmdApi, kHsaImageApi, kHsaFinalizeApi}) {

@@ -4,13 +4,13 @@
 // before their import tables can be rewritten, and a runtime that registers without the SDK is never traced.
 #include <dlfcn.h>
 
-#include <climits>
 #include <cstdio>
 #include <cstdlib>
 
+#include "probes/rocm/exit.hpp"
+#include "probes/rocm/libraries.hpp"
 #include "probes/rocm/probe.hpp"
 #include "probes/rocm/sdk.hpp"
-#include "runtime/loaded_objects.hpp"
 
 namespace hpcprof::rocm {
 namespace {
@@ -22,29 +22,11 @@ constexpr const char* kSdkFunction = "rocprofiler_set_api_table";
 constexpr const char* kSdkFiles[] = {"librocprofiler-sdk.so", "librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0"};
 constexpr int kNoTools = 1;
 
-using Text = char[PATH_MAX];
-
-const char* file_name(const char* path) {
-  const char* slash = std::strrchr(path, '/');
-  return slash ? slash + 1 : path;
-}
-
 // Empty if no object contains the address.
 std::string_view folder_of(const void* inside) {
   Dl_info info;
   if (!inside || !dladdr(inside, &info)) return {};
   return {info.dli_fname, static_cast<size_t>(file_name(info.dli_fname) - info.dli_fname)};
-}
-
-// The first loaded library whose file's name starts with `prefix`.
-bool find_loaded(const char* prefix, Text& path) {
-  *path = '\0';
-  for_each_object([&](const dl_phdr_info& info) {
-    if (std::strncmp(file_name(info.dlpi_name), prefix, std::strlen(prefix)) != 0) return true;
-    std::snprintf(path, sizeof path, "%s", info.dlpi_name);
-    return false;
-  });
-  return *path;
 }
 
 Register* symbol_in(const char* path) {
@@ -130,12 +112,33 @@ bool prepare_sdk(const char* name, const void* register_library, const void* run
   return false;
 }
 
-// Without the variable that holds it back, our entry in the list of tools would be enough to make it abort.
-bool forced_only_by_us() {
+bool only_we_are_listed() {
   const char* tools = std::getenv(kToolsVariable);
   const char* colon = tools ? std::strchr(tools, ':') : nullptr;
-  return tools && std::strstr(tools, kToolLibrary) && (!colon || !colon[1]) && !std::getenv(kForceLoadVariable) &&
-         !dlsym(RTLD_DEFAULT, kSdkFunction);
+  return tools && std::strstr(tools, kToolLibrary) && (!colon || !colon[1]);
+}
+
+// Without the variable that holds it back, our entry in the list of tools would be enough to make it abort.
+bool forced_only_by_us() {
+  return only_we_are_listed() && !std::getenv(kForceLoadVariable) && !dlsym(RTLD_DEFAULT, kSdkFunction);
+}
+
+// Whether the SDK runs for hpcprof alone. That is settled just before it starts, and then its exit is ours too.
+bool claim_sdk() {
+  static std::atomic<bool> claimed;
+  if (!claimed && !was_configured() && only_we_are_listed() && !dlsym(RTLD_DEFAULT, "rocprofiler_configure")) {
+    keep_sdk_alive(dlsym(RTLD_DEFAULT, kSdkFunction));
+    claimed = true;
+  }
+  return claimed;
+}
+
+// HSA loads the tools of this variable only if its registration seems to have failed, as it would have without us.
+bool keep_hsa_tools(const char* name) {
+  const char* tools = std::getenv("HSA_TOOLS_LIB");
+  if (std::strcmp(name, "hsa") != 0 || !tools || !*tools) return false;
+  report("HSA_TOOLS_LIB loads %.600s beside rocprofiler-sdk. If it is a profiler, either may miss GPU work.", tools);
+  return true;
 }
 
 }  // namespace
@@ -146,11 +149,13 @@ extern "C" __attribute__((visibility("default"))) int rocprofiler_register_libra
   Register* next = find_register(runtime);
   const bool ready = next && prepare_sdk(name, reinterpret_cast<void*>(next), runtime);
   const bool refused = !next || (!ready && forced_only_by_us());
+  const bool ours = ready && claim_sdk();
   dlerror();  // the application must not find our failures there
   if (refused) return kNoTools;
   if (!ready) return next(name, import, version, tables, count, id);
   const ForcedLoad forced;
-  return next(name, import, version, tables, count, id);
+  const int status = next(name, import, version, tables, count, id);
+  return status == 0 && ours && keep_hsa_tools(name) ? kNoTools : status;
 }
 
 }  // namespace hpcprof::rocm

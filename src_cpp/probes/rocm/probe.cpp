@@ -40,12 +40,14 @@ int initialize(void*, void*) {
 void finalize(void*) { finish_work(); }
 
 Tool tool{sizeof tool, initialize, finalize, nullptr};
+std::atomic<bool> configured;
 
 }  // namespace
 
+bool was_configured() { return configured; }
+
 void* hpcprof_rocm_configure(uint32_t version, void* client, const void* caller, int argc, char** argv) {
   KeepErrno keep;
-  static std::atomic<bool> configured;
   if (configured.exchange(true)) {
     report("A process has two copies of rocprofiler-sdk. What goes through the second is not recorded.");
     return nullptr;

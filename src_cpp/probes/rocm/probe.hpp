@@ -10,6 +10,9 @@ constexpr const char* kToolsVariable = "ROCP_TOOL_LIBRARIES";
 constexpr const char* kForceLoadVariable = "ROCPROFILER_REGISTER_FORCE_LOAD";
 constexpr const char* kSdkVariable = "ROCPROFILER_REGISTER_LIBRARY";
 
+// Whether an SDK has started, and found the probe.
+bool was_configured();
+
 // rocprofiler_configure, as the tool library passes it on. `sdk` is an address in the copy of the SDK that called.
 extern "C" __attribute__((visibility("default"))) void* hpcprof_rocm_configure(uint32_t version, void* client,
                                                                                const void* sdk, int argc, char** argv);

@@ -20,11 +20,23 @@ bool change(State from, State to) { return state.compare_exchange_strong(from, t
 
 void* run(void* tick) {
   pthread_setname_np(pthread_self(), "hpcprof-rocm");
-  for (sleep_ns(kPeriod); change(kAsleep, kTicking); sleep_ns(kPeriod)) {
+  for (sleep_ns(kPeriod); state != kStopped; sleep_ns(kPeriod)) {
+    if (!change(kAsleep, kTicking)) continue;
     reinterpret_cast<void (*)()>(tick)();
     change(kTicking, kAsleep);
   }
   return nullptr;
+}
+
+// Moves to `next` once no tick is under way.
+bool await_sleep(State next) {
+  for (const int64_t start = node_ns(); node_ns() - start < kPatience; sleep_ns(200'000)) {
+    if (state == kStopped) return false;
+    if (change(kAsleep, next)) return true;
+  }
+  state = kStopped;
+  report("rocprofiler-sdk did not deliver its buffer at exit, so the last kernels and copies are missing.");
+  return false;
 }
 
 }  // namespace
@@ -44,14 +56,12 @@ void start_timer(void (*tick)()) {
   pthread_detach(thread);
 }
 
-bool stop_timer() {
-  if (change(kAbsent, kStopped) || state == kStopped) return false;
-  for (const int64_t start = node_ns(); node_ns() - start < kPatience; sleep_ns(200'000)) {
-    if (change(kAsleep, kStopped)) return true;
-  }
-  state = kStopped;
-  report("rocprofiler-sdk did not deliver its buffer at exit, so the last kernels and copies are missing.");
-  return false;
+void between_ticks(void (*action)()) {
+  if (state == kAbsent || !await_sleep(kTicking)) return;
+  action();
+  change(kTicking, kAsleep);
 }
+
+bool stop_timer() { return !change(kAbsent, kStopped) && await_sleep(kStopped); }
 
 }  // namespace hpcprof::rocm

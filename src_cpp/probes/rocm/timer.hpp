@@ -6,6 +6,9 @@ namespace hpcprof::rocm {
 // Cheap once it runs. The child of a fork has none until it asks.
 void start_timer(void (*tick)());
 
+// Calls `action` in the place of a tick, if the timer runs in this process and is not stuck in one.
+void between_ticks(void (*action)());
+
 // For good. True if it had been started in this process, and is not stuck in a tick.
 bool stop_timer();
 

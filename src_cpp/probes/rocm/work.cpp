@@ -10,7 +10,8 @@
 namespace hpcprof::rocm {
 namespace {
 
-constexpr size_t kBufferBytes = 1 << 20;
+constexpr size_t kBufferBytes = 1 << 16;  // the SDK clears 16 times as much at every flush
+constexpr int64_t kExitPatience = kSecond;
 constexpr uint64_t kLaunchSlots = 1 << 17;  // many times what the buffer and the GPU's queues hold
 
 // What was known on the launching thread. A record has room for one word of ours, which is the ticket.
@@ -27,6 +28,7 @@ struct Launched {
 
 Launch* launches;
 std::atomic<uint64_t> last_ticket;
+std::atomic<int64_t> outstanding;  // launched by this process, and not yet delivered
 uint64_t buffer;
 BootClock boot_clock;
 std::atomic<uint64_t> dropped_so_far;
@@ -45,10 +47,29 @@ void flush() {
   if (!failed) failed = !succeeded(status, "some kernels and copies");
 }
 
+// A flush takes one of the buffer's two halves. And a record can come a little after the program saw its work end.
+void drain() {
+  static uint64_t awaited;  // what has been waited for in vain is not waited for again
+  const uint64_t ticket = last_ticket;
+  for (const int64_t start = node_ns();; sleep_ns(kSecond / 200)) {
+    flush();
+    flush();
+    if (outstanding <= 0 || ticket == awaited || node_ns() - start > kExitPatience) break;
+  }
+  awaited = ticket;
+}
+
+void drain_at_exit() {
+  KeepErrno keep;
+  between_ticks(drain);
+}
+
 // The SDK calls this on the thread that launches, as it launches.
 int on_launch(uint64_t, uint64_t, int, int, uint64_t, uint64_t* external, void*) {
   start_timer(flush);
   *external = last_ticket.fetch_add(1, std::memory_order_relaxed) + 1;
+  outstanding.fetch_add(1, std::memory_order_relaxed);
+  if (*external == 1) std::atexit(drain_at_exit);  // this late, it runs before the SDK's, which may wait for ever
   Launch& launch = launches[*external % kLaunchSlots];
   launch.ticket = 0;
   launch.collective = current_collective;
@@ -122,6 +143,7 @@ void write(Thread& thread, const CopyRecord& record) {
 template <class Record>
 void take(Thread& thread, const void* payload) {
   const auto& record = *static_cast<const Record*>(payload);
+  if (!record.work.end || record.work.end > forked_at) outstanding.fetch_sub(1, std::memory_order_relaxed);
   if (record.work.size < sizeof record || !record.work.start || record.work.end < record.work.start) {
     thread.ring().drop();
   } else if (record.work.end > forked_at) {
@@ -156,7 +178,7 @@ void watch_launches() {
 void trace_work() {
   if (!wanted<KernelDispatchRow>() && !wanted<MemoryCopyRow>()) return;
   sample_clock();
-  pthread_atfork(nullptr, nullptr, [] { forked_at = static_cast<uint64_t>(boot_ns()); });
+  pthread_atfork(nullptr, nullptr, [] { forked_at = static_cast<uint64_t>(boot_ns()), outstanding = 0; });
   // With the other policy the SDK allocates only one of the two halves that it alternates between.
   if (!succeeded(sdk.create_buffer(sdk.context, kBufferBytes, kBufferBytes / 2, kLossless, on_buffer, nullptr, &buffer),
                  "kernels and copies")) {
@@ -174,7 +196,10 @@ void trace_work() {
 // A process that launched nothing has no timer. So a forked child keeps off a buffer that its parent may have locked.
 void finish_work() {
   KeepErrno keep;
-  if (stop_timer()) flush();
+  if (!stop_timer()) return;
+  drain();
+  const int64_t missing = outstanding;
+  if (Thread* thread = missing > 0 ? Thread::current() : nullptr) thread->ring().drop(static_cast<uint64_t>(missing));
 }
 
 }  // namespace hpcprof::rocm

@@ -5,7 +5,7 @@ namespace hpcprof::rocm {
 
 void trace_work();
 
-// Stops the timer, and delivers what the buffer still holds.
+// Stops the timer, and delivers what the buffer still holds. Work that has not ended counts as lost.
 void finish_work();
 
 }  // namespace hpcprof::rocm

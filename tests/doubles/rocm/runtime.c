@@ -21,14 +21,18 @@ static int64_t origin;
 
 static uint32_t import(void) { return 60400; }
 
-static void register_table(const char* name, Table* which) {
+static int register_table(const char* name, Table* which) {
   uint64_t id;
-  rocprofiler_register_library_api_table(name, (void*)import, import(), (void*[]){which}, 1, &id);
+  return rocprofiler_register_library_api_table(name, (void*)import, import(), (void*[]){which}, 1, &id);
 }
 
 static void start(void) {
   static int started;
-  if (!started++) register_table("hip", &table);
+  if (started++) return;
+  register_table("hip", &table);
+  static Table hsa_table;
+  const int registered = register_table("hsa", &hsa_table) == 0;
+  if (!registered && getenv("HSA_TOOLS_LIB")) puts("HSA loads its tools");
 }
 
 __attribute__((constructor)) static void on_load(void) {
@@ -90,7 +94,12 @@ static void trace(const char* verb, const uint64_t* words, int count) {
   if (IS("complete_stamped")) table.complete(words[0], stamps[0], stamps[1]);
   if (IS("drop")) table.drop(words[0]);
   if (IS("flush")) table.flush();
+  if (IS("straggle")) table.straggle();
+  if (IS("ids")) printf("%lu\n", table.correlation_ids()), fflush(stdout);
 }
+
+int play(void);
+static void play_on(void) { play(); }
 
 // Acts on each line of standard input as it comes.
 int play(void) {
@@ -112,6 +121,8 @@ int play(void) {
     if (IS("say")) printf("%ld\n", words[0] ? node_origin : read_clock(CLOCK_MONOTONIC_RAW)), fflush(stdout);
     if (IS("show")) puts(getenv((char*)words[0]) ?: ""), fflush(stdout);
     if (IS("unset")) unsetenv((char*)words[0]);
+    if (IS("atexit")) atexit(play_on);  // as a global's destructor, which acts out what follows "exit"
+    if (IS("exit")) exit(0);
     if (IS("abort")) abort();
     if (table.enter) trace(verb, words, count);
     if (left_in_child && --left_in_child == 0) exit(0);

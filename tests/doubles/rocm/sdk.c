@@ -72,7 +72,8 @@ typedef struct {
   int traced;
 } Frame;
 
-static int initializing, initialized, active, finalized;
+static int initializing, initialized, active, finalized, destroyed, straggling;
+static pid_t queue_owner;
 static Tool* tools[8];
 static int tool_count;
 static Service services[kKinds];
@@ -80,16 +81,21 @@ static int (*request)(uint64_t, uint64_t, int, int, uint64_t, uint64_t*, void*);
 static uint32_t requested, buffered;
 static Frame frames[32];
 static int depth;
-static uint64_t last_id;
+static uint64_t last_id, kept_ids;
 static Work issued[kMaxWork];
-static size_t issued_count;
+static size_t issued_count, running;
+
+typedef struct {
+  size_t count;
+  Header headers[kMaxWork], *pointers[kMaxWork];
+} Half;
 
 static struct {
   pthread_mutex_t mutex;
   void (*callback)(uint64_t, uint64_t, Header**, size_t, void*, uint64_t);
-  size_t watermark, count;
+  size_t watermark, current;
   uint64_t dropped;
-  Header headers[kMaxWork], *pointers[kMaxWork];
+  Half halves[2];
 } buffer = {PTHREAD_MUTEX_INITIALIZER};
 
 static int fails(const char* function) { return getenv("STANDIN_FAIL") && !strcmp(getenv("STANDIN_FAIL"), function); }
@@ -165,19 +171,20 @@ int rocprofiler_query_available_agents(int version, int (*visit)(int, void**, si
   return visit(version, pointers, 5, data);
 }
 
-static void* deliver(void* unused) {
-  buffer.callback(77, 300, buffer.pointers, buffer.count, NULL, buffer.dropped);
+static void* deliver(void* half) {
+  buffer.callback(77, 300, ((Half*)half)->pointers, ((Half*)half)->count, NULL, buffer.dropped);
   return NULL;
 }
 
-// Records arrive on a thread of the SDK's, and an empty buffer is not delivered.
+// Records arrive on a thread of the SDK's, and an empty half is not delivered.
 int rocprofiler_flush_buffer(uint64_t id) {
   if (finalized) return kFinalized;
   if (fails(__func__) || id != 300) return 3;
   pthread_mutex_lock(&buffer.mutex);
   pthread_t thread;
-  if (buffer.count && pthread_create(&thread, NULL, deliver, NULL) == 0) pthread_join(thread, NULL);
-  buffer.count = 0;
+  Half* half = &buffer.halves[buffer.current++ % 2];
+  if (half->count && pthread_create(&thread, NULL, deliver, half) == 0) pthread_join(thread, NULL);
+  half->count = 0;
   pthread_mutex_unlock(&buffer.mutex);
   return 0;
 }
@@ -207,6 +214,7 @@ static Frame frame_for(int kind, int operation) {
 static void enter(int kind, const char* operation, const uint64_t* words, int count) {
   Frame* frame = &frames[depth++];
   *frame = frame_for(kind, number_of(kind, operation));
+  kept_ids += frame->traced;
   frame->payload[0] = kind == kMarker ? 32 : 168;
   memcpy(frame->payload + 1, words, count * sizeof *words);
   call_back(frame, 1);
@@ -246,6 +254,8 @@ static void allocate(int operation, uint64_t agent, uint64_t address, uint64_t b
 }
 
 static Work* issue(int kind, int operation, uint64_t size) {
+  if (destroyed) abort();
+  queue_owner = queue_owner ?: getpid(), ++running;
   Work* work = &issued[issued_count++];
   *work = (Work){size, kind, operation, last_id, 0, gettid()};
   if (active && (buffered & requested) >> kind & 1) {
@@ -269,22 +279,31 @@ static void flush(void) { rocprofiler_flush_buffer(300); }
 
 static void complete(uint64_t number, uint64_t start, uint64_t end) {
   Work* work = &issued[number];
+  --running;
   if (!active || !(buffered >> work->kind & 1)) return;
   work->start = start, work->end = end;
   pthread_mutex_lock(&buffer.mutex);
-  buffer.headers[buffer.count] = (Header){1, work->kind, work};
-  buffer.pointers[buffer.count] = &buffer.headers[buffer.count];
-  const int full = ++buffer.count * sizeof(Work) >= buffer.watermark;
+  Half* half = &buffer.halves[(buffer.current + straggling) % 2];
+  straggling = 0;
+  half->headers[half->count] = (Header){1, work->kind, work};
+  half->pointers[half->count] = &half->headers[half->count];
+  const int full = ++half->count * sizeof(Work) >= buffer.watermark;
   pthread_mutex_unlock(&buffer.mutex);
   if (full) flush();
 }
 
 static void drop(uint64_t count) { __atomic_add_fetch(&buffer.dropped, count, __ATOMIC_SEQ_CST); }
 
+static void straggle(void) { straggling = 1; }
+static uint64_t correlation_ids(void) { return kept_ids; }
+
+// It first waits on each queue's signal, which a forked child does not inherit. Its wrappers outlive its state.
 static void finalize(void) {
+  if (queue_owner && queue_owner != getpid()) abort();
+  while (running) pause();
   active = 0;
   for (int at = 0; at < tool_count; ++at) tools[at]->finalize(tools[at]->data);
-  finalized = 1;
+  finalized = destroyed = 1;
 }
 
 static void add_tool(Configure* configure) {
@@ -330,6 +349,7 @@ int rocprofiler_force_configure(Configure* configure) {
 
 int rocprofiler_set_api_table(const char* name, uint64_t version, uint64_t instance, void** tables, uint64_t count) {
   initialize(NULL);
-  *(Table*)tables[0] = (Table){enter, leave, instant, load_kernel, allocate, dispatch, copy, complete, drop, flush};
+  *(Table*)tables[0] = (Table){enter, leave,    instant, load_kernel, allocate, dispatch,
+                               copy,  complete, drop,    flush,       straggle, correlation_ids};
   return 0;
 }

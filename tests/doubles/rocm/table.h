@@ -16,4 +16,7 @@ typedef struct {
   void (*complete)(uint64_t work, uint64_t start, uint64_t end);
   void (*drop)(uint64_t count);
   void (*flush)(void);
+  // The next record goes to the half of the buffer that was flushed last, as one does that races with a flush.
+  void (*straggle)(void);
+  uint64_t (*correlation_ids)(void);  // how many the SDK keeps: one for each traced call
 } Table;
