@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.programs import missing
 
 from hpcprof.clock.alignment import ClockEvidence, align
 from hpcprof.clock.node import now_ns
@@ -55,7 +56,7 @@ def require(*command):
     try:
         subprocess.run(command, check=True, capture_output=True, timeout=60)
     except (OSError, subprocess.CalledProcessError):
-        pytest.skip(f"cannot run: {' '.join(command)}")
+        missing(f"what `{' '.join(command)}` needs")
 
 
 def wait_for(condition):

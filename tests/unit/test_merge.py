@@ -7,6 +7,7 @@ import h5py
 import pytest
 from generate_job import FIELD_BYTES, SCRATCH_BYTES, SLOW_KERNEL, Shape, generate
 from support.handmade_job import WALL_ZERO, HandmadeJob, waited
+from support.programs import need
 
 from hpcprof.cli import merge, report
 from hpcprof.errors import HpcprofError
@@ -88,11 +89,11 @@ def test_merged_file_holds_the_tables_and_nothing_else_is_left(job, tmp_path):
     assert (others, list(scratch.iterdir())) == ({"merged.h5", "report.json", "report.html"}, [])
 
 
-@pytest.mark.skipif(not shutil.which("h5dump"), reason="needs h5dump")
 def test_h5dump_reads_the_merged_file(job):
     merged(job)
     assert (
-        SLOW_KERNEL in subprocess.run(["h5dump", job / "merged.h5"], capture_output=True, text=True, check=True).stdout
+        SLOW_KERNEL
+        in subprocess.run([need("h5dump"), job / "merged.h5"], capture_output=True, text=True, check=True).stdout
     )
 
 
