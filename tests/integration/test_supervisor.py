@@ -80,8 +80,8 @@ def test_a_signal_arrives_once(tmp_path, send, prefix):
     program = [*prefix, sys.executable, APPS / "count_signals.py"]
     with started(HPCPROF, "-o", tmp_path, *program, stdin=subprocess.PIPE) as job:
         assert job.stdout.readline() == "ready\n"
+        wait_until(lambda: list(tmp_path.rglob("*.h5")))  # first: importing h5py starts a short-lived child
         wait_until(lambda: sum(os.getpgid(child) != job.pid for child in descendants(job.pid)) == 2 * len(prefix))
-        wait_until(lambda: list(tmp_path.rglob("*.h5")))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGINT):
             send(job.pid, number)
             assert job.stdout.readline() == f"{number.name}\n"
