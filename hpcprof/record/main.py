@@ -9,6 +9,7 @@ import time
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from hpcprof._collector import Collector, keep_freed_memory
+from hpcprof.clock.node import now_ns
 
 if TYPE_CHECKING:
     from hpcprof.record.recorder import Recorder
@@ -54,7 +55,7 @@ def _record(collector: Collector, control: int, start_ns: int, command: list[str
         if not options.OUTPUT.value():
             print(f"hpcprof: for the report, run: hpcprof merge {folder}", file=sys.stderr)
     if ending.exit_code and any(rank.placement.size != 1 for rank in recorder.ranks):
-        time.sleep(max(0.0, _LINGER_SECONDS - (_node_ns() - ending.end_ns) / 1e9))
+        time.sleep(max(0.0, _LINGER_SECONDS - (now_ns() - ending.end_ns) / 1e9))
 
 
 def _serve(recorder: "Recorder", collector: Collector, control: int) -> _Ending:
@@ -82,15 +83,11 @@ def _serve(recorder: "Recorder", collector: Collector, control: int) -> _Ending:
 def _read_ending(control: int) -> _Ending:
     words = os.read(control, 100).split()
     if not words:  # the supervisor was killed, and the kernel has killed the application with it
-        return _Ending(_node_ns(), "signaled", 128 + signal.SIGKILL)
+        return _Ending(now_ns(), "signaled", 128 + signal.SIGKILL)
     end_ns, status = map(int, words)
     if os.WIFSIGNALED(status):
         return _Ending(end_ns, "signaled", 128 + os.WTERMSIG(status))
     return _Ending(end_ns, "exited", os.WEXITSTATUS(status))
-
-
-def _node_ns() -> int:
-    return time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
 
 
 def _widen_affinity() -> set[int]:

@@ -9,11 +9,13 @@ namespace hpcprof {
 
 constexpr int64_t kSecond = 1'000'000'000;
 
-inline int64_t node_ns() {
+inline int64_t clock_ns(clockid_t clock) {
   timespec now;
-  clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+  clock_gettime(clock, &now);
   return now.tv_sec * kSecond + now.tv_nsec;
 }
+
+inline int64_t node_ns() { return clock_ns(CLOCK_MONOTONIC_RAW); }
 
 // Only meaningful where the kernel's own clock runs on this counter: then it is steady and the same on all cores.
 inline int64_t read_counter() {
@@ -28,18 +30,18 @@ inline int64_t read_counter() {
 #endif
 }
 
-// The counter and the clock at one moment.
+// The counter, or another clock, and the node's clock at one moment.
 struct ClockAnchor {
   int64_t ticks;
   int64_t ns;
 };
 
-inline ClockAnchor read_anchor() {
+inline ClockAnchor read_anchor(int64_t (*read_other)() = read_counter) {
   ClockAnchor best{};
   int64_t narrowest = INT64_MAX;
   for (int attempt = 0; attempt < 5; ++attempt) {  // one of them may be interrupted
     const int64_t before = node_ns();
-    const int64_t ticks = read_counter();
+    const int64_t ticks = read_other();
     const int64_t width = node_ns() - before;
     if (width < narrowest) {
       narrowest = width;

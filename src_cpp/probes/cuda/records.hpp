@@ -6,11 +6,7 @@
 namespace hpcprof::cuda {
 
 // CUPTI's default clock.
-inline int64_t wall_ns() {
-  timespec now;
-  clock_gettime(CLOCK_REALTIME, &now);
-  return now.tv_sec * kSecond + now.tv_nsec;
-}
+inline int64_t wall_ns() { return clock_ns(CLOCK_REALTIME); }
 
 // Before any kind of record is enabled.
 void start_records();

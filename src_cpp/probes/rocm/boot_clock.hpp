@@ -8,21 +8,13 @@
 
 namespace hpcprof::rocm {
 
-inline int64_t boot_ns() {
-  timespec now;
-  clock_gettime(CLOCK_BOOTTIME, &now);
-  return now.tv_sec * kSecond + now.tv_nsec;
-}
+inline int64_t boot_ns() { return clock_ns(CLOCK_BOOTTIME); }
 
 class BootClock {
  public:
   void sample() {
-    Anchor best{};
-    int64_t narrowest = INT64_MAX;
-    for (int attempt = 0; attempt < 5; ++attempt) {  // one of them may be interrupted
-      const int64_t before = node_ns(), boot = boot_ns(), width = node_ns() - before;
-      if (width < narrowest) narrowest = width, best = {boot, before + width / 2};
-    }
+    const auto [boot, node] = read_anchor(boot_ns);
+    const Anchor best{boot, node};
     if (count_ && (best.boot <= anchors_[count_ - 1].boot || best.node <= anchors_[count_ - 1].node)) return;
     if (count_ == kCapacity) thin();
     anchors_[count_++] = best;
