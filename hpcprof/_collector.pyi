@@ -8,6 +8,7 @@ class Batch:
     description: bytes  # "key=value" entries, each ended by a zero byte
     dropped: int
     stalled_ns: int
+    unmatched_pops: int
     damaged: bool
     end_ns: int | None  # set in a process's last batch
     def take_rows(self) -> list[tuple[str, Columns]]:

@@ -71,10 +71,10 @@ def _row(number: int, table: Any) -> Iterator[str]:
 def options() -> Iterator[str]:
     module = load("hpcprof.record.options")
     yield "namespace hpcprof {"
-    yield "struct OptionSpec { const char *flag, *short_flag, *variable, *pattern, *expected; };"
+    yield "struct OptionSpec { const char *flag, *short_flag, *variable, *pattern, *expected; bool is_switch; };"
     yield "inline constexpr OptionSpec kOptions[] = {"
     for option in module.OPTIONS:
-        fields = (option.flag, option.short_flag, option.variable, option.pattern, option.expected)
+        fields = (option.flag, option.short_flag, option.variable, option.pattern, option.expected, not option.metavar)
         yield f"  {{{', '.join(map(json.dumps, fields))}}},"
     yield "};"
     for option in module.OPTIONS:

@@ -18,7 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for option in OPTIONS:
         default = f" (default: {option.default})" if option.default else ""
         flags = [flag for flag in (option.short_flag, option.flag) if flag]
-        parser.add_argument(*flags, metavar=option.metavar, help=f"{option.help}{default}; also {option.variable}")
+        if option.metavar:
+            parser.add_argument(*flags, metavar=option.metavar, help=f"{option.help}{default}; also {option.variable}")
+        else:
+            parser.add_argument(*flags, action="store_true", help=f"{option.help}; also {option.variable}=1")
 
 
 def become_supervisor(arguments: list[str]) -> NoReturn:

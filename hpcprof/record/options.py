@@ -12,7 +12,7 @@ from hpcprof.store.schema import CATEGORIES
 
 class Option(NamedTuple):
     name: str
-    metavar: str
+    metavar: str  # empty for a switch, whose variable is 1 or 0
     help: str
     default: str = ""
     pattern: str = ".+"  # a POSIX extended regular expression for the whole value
@@ -76,7 +76,21 @@ TRACE = Option(
     expected=f"a list, with commas, out of {', '.join(CATEGORIES)}",
 )
 
-OPTIONS = (OUTPUT, LEVEL, TRACE, CLOCK, CLOCK_INTERFACE, TIMER, RING_SIZE)
+_TIME = {"pattern": r"[0-9]{1,9}(\.[0-9]+)?(ms|s|m|h)?", "expected": "a time such as 90, 500ms, 1.5s, 10m or 2h"}
+_NUMBERS = "[0-9]{1,9}(-[0-9]{1,9})?"
+_NUMBER_LIST = {"pattern": f"{_NUMBERS}(,{_NUMBERS})*", "expected": "a list such as 0-3,7"}
+_SWITCH = {"pattern": "[01]", "expected": "1 or 0"}
+
+DELAY = Option("delay", "TIME", "start recording this long after the program starts", **_TIME)
+DURATION = Option("duration", "TIME", "stop recording after this long; the program runs on", **_TIME)
+RANKS = Option("ranks", "LIST", "record these ranks only, as in 0-3,7", **_NUMBER_LIST)
+REGION = Option("region", "NAME", "record only while a region of this name is open")
+INSTANCES = Option("instances", "LIST", "which of that region's instances, counted from 1", **_NUMBER_LIST)
+START_PAUSED = Option("start_paused", "", "record nothing until the program resumes recording", **_SWITCH)
+IGNORE_PAUSES = Option("ignore_pauses", "", "go on recording where the program asks for a pause", **_SWITCH)
+
+_PART_OF_A_RUN = (DELAY, DURATION, RANKS, REGION, INSTANCES, START_PAUSED, IGNORE_PAUSES)
+OPTIONS = (OUTPUT, LEVEL, TRACE, *_PART_OF_A_RUN, CLOCK, CLOCK_INTERFACE, TIMER, RING_SIZE)
 
 # A first argument that is one of these is a command, with a module in hpcprof.cli. Any other is a program to record.
 COMMANDS = ("merge", "report", "doctor")

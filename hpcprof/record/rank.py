@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -128,7 +129,8 @@ class Rank:
                 paths.remove_if_empty(before)
 
     def flush(self, now_ns: int, recorder_cpu_ns: int) -> None:
-        status = Status(now_ns, self._ended.dropped, self._ended.stalled_ns, recorder_cpu_ns, [*self._ended.open_calls])
+        status = replace(self._ended, time_ns=now_ns, recorder_cpu_ns=recorder_cpu_ns)
+        status.open_calls = [*status.open_calls]
         parts: dict[str, list[Rows]] = {}
         for batch in self._live.values():
             for table, rows in self._account(batch, status):
@@ -168,8 +170,9 @@ class Rank:
         """Adds a process's losses and open calls to `status`, and returns those calls as rows for the file."""
         status.dropped += batch.dropped
         status.stalled_ns += batch.stalled_ns
+        status.unmatched_pops += batch.unmatched_pops
         blocks = batch.take_open_rows()
-        for table, rows in blocks:
+        for table, rows in (block for block in blocks if block[0] != "pauses"):
             for row in np.argsort(rows["start"])[-_MAX_OPEN_CALLS:]:
                 name = self._texts[rows["name"][row]].decode(errors="backslashreplace")
                 status.open_calls.append(OpenCall(table, name, int(rows["start"][row])))

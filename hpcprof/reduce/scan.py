@@ -11,6 +11,7 @@ import numpy as np
 from hpcprof.clock.alignment import ClockMap
 from hpcprof.errors import RankFileError
 from hpcprof.reduce.arrays import LATEST
+from hpcprof.reduce.coverage import Intervals, unite
 from hpcprof.reduce.exchange import Mail
 from hpcprof.reduce.job import common_time, on_common_timeline
 from hpcprof.store.codec import Array, Columns
@@ -50,6 +51,16 @@ class Rank:
     @cached_property
     def end_ns(self) -> int:
         return max(self.start_ns, common_time(self.clock, self.reader.status.time_ns))
+
+    @cached_property
+    def pauses(self) -> Intervals:
+        """The time in which it was not being recorded, in order."""
+        rows = self.reader.read("pauses", ["start", "end", "pid", "unfinished"])
+        # A worker that inherits a pause and never ends it does not speak for the process that does.
+        resumed = np.unique(rows["pid"][(rows["unfinished"] == 0) & (rows["pid"] != 0)])
+        counts = np.isin(rows["pid"], [0, *resumed]) | (len(resumed) == 0)
+        start, end = (self.clock.to_common(rows[side][counts]) for side in ("start", "end"))
+        return unite([(np.clip(start, self.start_ns, self.end_ns), np.clip(end, self.start_ns, self.end_ns))])
 
     def by_name(self, names: Array, function: Callable[[str], Any], dtype: Any = bool) -> Array:
         """`function` of each row's name, called once for each name that occurs."""

@@ -47,6 +47,7 @@ class Status:
     stalled_ns: int = 0  # time for which the application waited for room in a ring
     recorder_cpu_ns: int = 0
     open_calls: list[OpenCall] = field(default_factory=list)
+    unmatched_pops: int = 0  # ends of a region where none was open
 
 
 def from_json(kind: type[Described], values: Mapping[str, Any]) -> Described:

@@ -35,6 +35,41 @@ class RequestState(IntEnum):
 class MarkerKind(IntEnum):
     RANGE = 0
     MARK = 1
+    KERNEL = 2  # a range in which a portability layer runs or launches one kernel
+    COPY = 3  # the same for a copy
+
+
+class MarkerSource(IntEnum):
+    UNKNOWN = 0
+    NVTX = 1
+    ROCTX = 2
+    CALIPER = 3
+    KOKKOS = 4
+    HPCPROF = 5
+
+
+class Scope(IntEnum):
+    """Whose work a range encloses."""
+
+    THREAD = 0
+    PROCESS = 1  # that of all threads
+    TASK = 2  # that of one task, such as a coroutine, which shares its thread with others
+    DETACHED = 3  # it was started, not pushed, and may end in any order and on any thread
+
+
+class PayloadType(IntEnum):
+    """How to read the 64 bits of a marker's `payload`."""
+
+    NONE = 0
+    SIGNED = 1
+    UNSIGNED = 2
+    REAL = 3  # an IEEE double
+
+
+class Named(IntEnum):
+    THREAD = 0
+    DEVICE = 1
+    STREAM = 2
 
 
 class Direction(IntEnum):
@@ -136,7 +171,20 @@ _MPI_OPERATION = (
 _CATEGORIES = (
     _events("hip_api", *_API_CALL),
     _events("hsa_api", *_API_CALL),
-    _events("marker_api", _enum("kind", MarkerKind), _text("domain"), Column("depth", "i4")),
+    # `domain` is the marker's channel. `tid` is the thread that opened it, and `task` is 0 outside the scope of a task.
+    _events(
+        "marker_api",
+        _enum("kind", MarkerKind),
+        _text("domain"),
+        Column("depth", "i4"),
+        _enum("source", MarkerSource),
+        _enum("scope", Scope),
+        Column("task", "u8"),
+        _text("category"),
+        Column("color", "u4"),  # ARGB; 0: none
+        _enum("payload_type", PayloadType),
+        Column("payload", "i8"),
+    ),
     # Here `peer` and `root` are ranks of the communicator, and `bytes` is the call's count times its type's size.
     # All the calls from an outermost group's start to its end share one `correlation`.
     _events(
@@ -159,6 +207,7 @@ _CATEGORIES = (
         *(Column(f"block_{axis}", "u4") for axis in "xyz"),  # 0: left to the runtime
         Column("collective", "i8"),  # the `correlation` of the rccl_api call or group that launched it; 0: none
         Column("graph", "u4"),  # the graph whose launch ran it; 0: none
+        _text("symbol"),  # the kernel's own name, where `name` is the label that the program gave it
     ),
     _events("memory_copy", _DEVICE, _STREAM, _CORRELATION, _BYTES, _enum("direction", Direction)),
     # A free repeats the address and the size of its allocation.
@@ -178,6 +227,10 @@ _SUPPORTING = (
         _enum("state", RequestState),
         Column("posted", "i8", time=True, encoding="since_start"),
     ),
+    # Time in which a process was not being recorded, and why. With `pid` 0 that holds for the whole rank.
+    _events("pauses"),
+    # What the program calls a thread (`id` is its `tid`), a device or a stream. A later row replaces an earlier one.
+    Table("given_names", (_PID, _enum("named", Named), Column("id", "u8"), _text("name"))),
     # `rank` is this process's place in the communicator. `remote_size` is 0 but for an intercommunicator.
     Table(
         "communicators",
@@ -230,4 +283,4 @@ _SUPPORTING = (
 
 CATEGORIES = tuple(table.name for table in _CATEGORIES)
 TABLES = {table.name: table for table in _CATEGORIES + _SUPPORTING}
-ENUMS = (Role, RequestState, MarkerKind, Direction, MemoryAction)
+ENUMS = (Role, RequestState, MarkerKind, MarkerSource, Scope, PayloadType, Named, Direction, MemoryAction)

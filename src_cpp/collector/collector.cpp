@@ -149,6 +149,7 @@ Batch Collector::take_batch(Process& process, int64_t now_ns, bool all) {
     if (all) process.decoder.add_open_calls(ring, process.end_ns.value_or(now_ns), batch.open);
     batch.dropped += ring.reader.dropped();
     batch.stalled_ns += ring.reader.stalled_ns();
+    batch.unmatched_pops += ring.reader.unmatched_pops();
   }
   return batch;
 }

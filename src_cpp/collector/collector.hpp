@@ -24,6 +24,7 @@ struct Batch {
   Rows open;  // calls and ranges that are open now, or were when the process ended
   uint64_t dropped = 0;
   uint64_t stalled_ns = 0;
+  uint64_t unmatched_pops = 0;
   bool damaged = false;
   std::optional<int64_t> end_ns;  // set in a process's last batch
 };

@@ -118,10 +118,12 @@ bool Decoder::accept(Ring& ring, RecordHeader record, const uint64_t* body) {
       return true;
     }
     case Op::kEnd: {
-      if (record.words != 3) return false;
-      const Key key{record.table, body[0]};
-      const int64_t end_ns = to_ns(static_cast<int64_t>(body[1]), record.argument);
-      if (!end(key, end_ns)) early_ends_.emplace_back(key, end_ns);
+      if (record.words != 4) return false;
+      const auto time = static_cast<int64_t>(body[1]), paused_since = static_cast<int64_t>(body[2]);
+      const End found{{record.table, body[0]},
+                      to_ns(time, record.argument),
+                      paused_since == kNever ? kNever : to_ns(paused_since, record.argument)};
+      if (!end(found)) early_ends_.push_back(found);
       return true;
     }
     case Op::kText: {
@@ -140,21 +142,22 @@ void Decoder::begin(Key key, const Row& row) {
   if (open_ranges_.size() >= kMaxOpenRanges || !open_ranges_.emplace(key, row).second) ++dropped;
 }
 
-bool Decoder::end(Key key, int64_t end_ns) {
-  const auto found = open_ranges_.find(key);
+bool Decoder::end(const End& end) {
+  const auto found = open_ranges_.find(end.key);
   if (found == open_ranges_.end()) return false;
-  set_end(found->second.data(), end_ns);
-  rows.append(key.first, found->second.data());
+  unsigned char* row = found->second.data();
+  set_end(row, end.time_ns);
+  if (load<int64_t>(row + kStart) < end.paused_since_ns) rows.append(end.key.first, row);
   open_ranges_.erase(found);
   return true;
 }
 
 void Decoder::finish_pass() {
   // What is still unpaired after this lost its beginning, which was counted then.
-  for (const auto& [key, end_ns] : earlier_ends_) end(key, end_ns);
+  for (const End& earlier : earlier_ends_) end(earlier);
   earlier_ends_.clear();
-  for (const auto& early : early_ends_) {
-    if (!end(early.first, early.second)) earlier_ends_.push_back(early);
+  for (const End& early : early_ends_) {
+    if (!end(early)) earlier_ends_.push_back(early);
   }
   early_ends_.clear();
 }

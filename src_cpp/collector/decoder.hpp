@@ -63,6 +63,11 @@ class Decoder {
   using Key = std::pair<uint8_t, uint64_t>;
   using Row = std::array<unsigned char, kMaxRowBytes>;
 
+  struct End {
+    Key key;
+    int64_t time_ns, paused_since_ns;
+  };
+
   bool accept(Ring& ring, RecordHeader record, const uint64_t* body);
   template <size_t kTable>
   void resolve(const Ring& ring, uint32_t unit, const void* from, unsigned char* to);
@@ -73,13 +78,13 @@ class Decoder {
     return unit == static_cast<uint32_t>(TimeUnit::kCounter) ? timebase_.to_ns(time) : time;
   }
   void begin(Key key, const Row& row);
-  bool end(Key key, int64_t end_ns);
+  bool end(const End& end);
 
   Texts& texts_;
   Timebase& timebase_;
   std::map<Key, Row> open_ranges_;
   // A range may end on a thread whose ring is read before that of its beginning, or one pass earlier.
-  std::vector<std::pair<Key, int64_t>> early_ends_, earlier_ends_;
+  std::vector<End> early_ends_, earlier_ends_;
 };
 
 }  // namespace hpcprof

@@ -98,6 +98,7 @@ PYBIND11_MODULE(_collector, module) {
       .def_readonly("pid", &Batch::pid)
       .def_readonly("dropped", &Batch::dropped)
       .def_readonly("stalled_ns", &Batch::stalled_ns)
+      .def_readonly("unmatched_pops", &Batch::unmatched_pops)
       .def_readonly("damaged", &Batch::damaged)
       .def_readonly("end_ns", &Batch::end_ns)
       .def_property_readonly("description", [](const Batch& batch) { return py::bytes(batch.description); })

@@ -7,6 +7,7 @@
 #include "runtime/hooks.hpp"
 #include "runtime/loader_hooks.hpp"
 #include "runtime/process.hpp"
+#include "runtime/ranges.hpp"
 
 namespace hpcprof {
 namespace {
@@ -19,6 +20,8 @@ __attribute__((constructor)) void install(int argc, char** argv) {
   KeepErrno keep;
   configure(argc, argv);
   if (!settings.recording) return;
+  window::configure();
+  ranges::configure();
   install_loader_hooks();
   for (auto install_probe : kProbes) install_probe();
   apply_hooks();

@@ -7,11 +7,10 @@
 #include <cstdint>
 
 #include "generated/records.hpp"
+#include "ring/variables.hpp"
 
 namespace hpcprof {
 
-// Names the recorder's abstract Unix socket. Each ring is sent over it as a memfd; an empty connection is a doorbell.
-constexpr const char* kSocketVariable = "HPCPROF_SOCKET";
 constexpr size_t kMaxDescriptionBytes = 32 * 1024;  // what a process says about itself beside each ring
 
 constexpr uint64_t kRingMagic = uint64_t{0x68706331} << 32 | kLayoutChecksum;
@@ -20,12 +19,13 @@ constexpr size_t kMaxRingBytes = size_t{1} << 30;
 constexpr size_t kMaxTextBytes = 16 * 1024;
 constexpr size_t kMaxRowBytes = 120;
 constexpr uint32_t kMaxOpenCalls = 8;
+constexpr int64_t kNever = INT64_MAX;
 
 enum class Op : uint8_t {
   kSkip,
   kRow,    // a row of `table`; `argument` is its TimeUnit
   kBegin,  // a key, then a row whose end comes later
-  kEnd,    // the key, then the end time
+  kEnd,    // the key, the end time, and the time from which a beginning is not worth keeping
   kText,   // a length, then the bytes that text slot `argument` stands for from now on
 };
 
@@ -61,6 +61,7 @@ struct RingHeader {
   std::atomic<uint64_t> dropped;
   std::atomic<uint64_t> orphaned;  // dropped by threads that could not get a ring
   std::atomic<uint64_t> stalled_ns;
+  std::atomic<uint64_t> unmatched_pops;
   std::atomic<uint32_t> depth;  // the calls that the thread is inside
   OpenCall open_calls[kMaxOpenCalls];
 

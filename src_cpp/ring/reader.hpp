@@ -18,6 +18,7 @@ class RingReader {
     return header_->dropped.load(std::memory_order_relaxed) + header_->orphaned.load(std::memory_order_relaxed);
   }
   uint64_t stalled_ns() const { return header_->stalled_ns.load(std::memory_order_relaxed); }
+  uint64_t unmatched_pops() const { return header_->unmatched_pops.load(std::memory_order_relaxed); }
 
   // Calls `accept(RecordHeader, const uint64_t* body)` for each record before `head`, a value of published().
   // False if the ring is damaged or `accept` refuses a record; the rest up to `head` is then passed over.

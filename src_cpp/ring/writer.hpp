@@ -44,8 +44,8 @@ class RingWriter {
 
   // An event that may end on another thread, or never. `key` is unique in the process and the table.
   template <class Row>
-  bool begin(uint64_t key, const Row& row, TimeUnit unit) {
-    return record(header_for<Row>(Op::kBegin, unit, 2), Priority::kEvent,
+  bool begin(uint64_t key, const Row& row, TimeUnit unit, Priority priority = Priority::kEvent) {
+    return record(header_for<Row>(Op::kBegin, unit, 2), priority,
                   [&](uint64_t* body) {
                     body[0] = key;
                     std::memcpy(body + 1, &row, sizeof row);
@@ -53,11 +53,13 @@ class RingWriter {
            drop();
   }
 
-  void end(uint8_t table, uint64_t key, int64_t time, TimeUnit unit) {
-    record({3, Op::kEnd, table, static_cast<uint32_t>(unit)}, Priority::kDescription,
+  // The event is discarded if it began at or after `paused_since`.
+  void end(uint8_t table, uint64_t key, int64_t time, TimeUnit unit, int64_t paused_since = kNever) {
+    record({4, Op::kEnd, table, static_cast<uint32_t>(unit)}, Priority::kDescription,
            [&](uint64_t* body) {
              body[0] = key;
              body[1] = static_cast<uint64_t>(time);
+             body[2] = static_cast<uint64_t>(paused_since);
            }) ||
         drop();
   }
@@ -89,6 +91,10 @@ class RingWriter {
   void abandon_open_calls() {
     drop(depth_);
     leave(0);
+  }
+
+  void count_unmatched_pop() {
+    if (header_) header_->unmatched_pops.fetch_add(1, std::memory_order_relaxed);
   }
 
   // Counts events that were lost. Always false, to end a chain of attempts.

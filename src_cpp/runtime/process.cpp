@@ -168,7 +168,9 @@ void select_events() {
   if (!listed && settings.level == kEssential) trace = "kernel_dispatch,mpi_api,rccl_api";
   for (size_t table = 0; table < kTableCount; ++table) {
     const char* category = kTables[table == MpiRequestsRow::kTable ? MpiApiRow::kTable : table].name;
-    const bool on = !kTables[table].has_intervals || !trace || !*trace || is_listed(category, trace);
+    const bool needed = !kTables[table].has_intervals || table == PausesRow::kTable ||
+                        (table == MarkerApiRow::kTable && variable(kRegionVariable));
+    const bool on = needed || !trace || !*trace || is_listed(category, trace);
     settings.tables |= uint32_t{on} << table;
   }
 }

@@ -65,7 +65,10 @@ Thread* Thread::attach() {
     if (RingHeader* header = create_ring()) {
       thread->ring_.attach(header, settings.ring_bytes / 8, &kPolicy);
       RingHeader* none = nullptr;
-      if (RingWriter::host_of_orphans.compare_exchange_strong(none, header)) describe_new_modules(*thread);
+      if (RingWriter::host_of_orphans.compare_exchange_strong(none, header)) {
+        describe_new_modules(*thread);
+        window::announce();
+      }
     }
   }
   return thread;
@@ -86,6 +89,7 @@ void Thread::forget_after_fork() {
   idle_mutex.reset();
   RingWriter::host_of_orphans = nullptr;
   forget_modules();
+  window::forget_after_fork();
 }
 
 uint32_t Thread::define(Name& name) {

@@ -3,6 +3,7 @@
 
 #include "ring/writer.hpp"
 #include "runtime/process.hpp"
+#include "runtime/window.hpp"
 
 // Thread-local state that is read on every event. The default model would call into the dynamic loader for it.
 #define HPCPROF_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
@@ -45,7 +46,18 @@ class Thread {
   // Times come from now(), unless `unit` says that they are already on the node's clock.
   template <class Row>
   void write(const Row& row, TimeUnit unit = settings.unit) {
-    if (wanted<Row>()) ring_.row(row, unit);
+    if (wanted<Row>() && window::keeps(row, unit)) ring_.row(row, unit);
+  }
+
+  // An event that may end on another thread, or never. Its times come from now(), and `key` is unique in its table.
+  template <class Row>
+  void begin(uint64_t key, const Row& row) {
+    ring_.begin(key, row, settings.unit);
+  }
+
+  template <class Row>
+  void end(uint64_t key) {
+    ring_.end(Row::kTable, key, now(), settings.unit, window::closed_since(settings.unit));
   }
 
   // Tells the recorder about this process. "library.<source>" is a version, and "warning" a sentence for the report.
@@ -74,10 +86,6 @@ inline int64_t next_correlation() {
   return last.fetch_add(1, std::memory_order_relaxed) + 1;
 }
 
-// While this thread is inside an RCCL or NCCL call, the `correlation` of that call or its group; otherwise 0.
-// A GPU probe reads it when a kernel is launched, for that kernel's `collective`.
-inline HPCPROF_THREAD_LOCAL int64_t current_collective = 0;
-
 // One intercepted call. Fill in what is known, begin(), call the library, end(), fill in the rest.
 // From begin() to end() the recorder can see it, should it hang or crash.
 template <class Row>
@@ -93,6 +101,7 @@ class Call {
   Call& operator=(const Call&) = delete;
 
   void begin() {
+    window::is_open();
     row.start = now();
     if (wanted<Row>()) outer_ = thread.ring().enter(row, settings.unit);
   }

@@ -39,7 +39,9 @@ char** take_option(char** words) {
   for (const OptionSpec& option : kOptions) {
     const size_t length = std::strlen(option.flag);
     const char* value;
-    if (equal(word, option.flag) || equal(word, option.short_flag)) {
+    if (option.is_switch && equal(word, option.flag)) {
+      value = "1";
+    } else if (equal(word, option.flag) || equal(word, option.short_flag)) {
       if (!(value = *words++)) fail(kUsageError, format("%s needs %s", word, option.expected));
     } else if (std::strncmp(word, option.flag, length) == 0 && word[length] == '=') {
       value = word + length + 1;
@@ -71,6 +73,7 @@ char** parse_arguments(char** argv) {
   for (const OptionSpec& option : kOptions) {
     if (const char* value = variable(option.variable)) check(option, option.variable, value);
   }
+  if (variable(kInstancesVariable) && !variable(kRegionVariable)) fail(kUsageError, "--instances needs --region");
   return words;
 }
 

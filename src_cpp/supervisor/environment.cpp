@@ -46,7 +46,24 @@ void list_rocm_tool(const char* library) {
   setenv(rocm::kToolsVariable, tools ? format("%s:%s:", tools, tool) : tool, 1);
 }
 
+// Of a time that has passed its option's check. The supervisor never sets a locale.
+int64_t nanoseconds(const char* text) {
+  constexpr double kLongest = 1e18;
+  char* unit;
+  const double number = std::strtod(text, &unit);
+  const double scale = equal(unit, "ms") ? 1e6 : equal(unit, "m") ? 60e9 : equal(unit, "h") ? 3600e9 : 1e9;
+  return static_cast<int64_t>(number * scale < kLongest ? number * scale : kLongest);
+}
+
 }  // namespace
+
+void set_window(int64_t start_ns) {
+  const char *delay = variable(kDelayVariable), *duration = variable(kDurationVariable);
+  unsetenv(kWindowVariable);
+  if (!delay && !duration) return;
+  const long long from = start_ns + (delay ? nanoseconds(delay) : 0);
+  setenv(kWindowVariable, format("%lld %lld", from, duration ? from + nanoseconds(duration) : kNever + 0LL), 1);
+}
 
 void inject_probes(const char* library, const char* socket_name) {
   preload(library);

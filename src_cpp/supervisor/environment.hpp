@@ -1,9 +1,14 @@
 // The variables that make the application load the probes.
 #pragma once
 
+#include <cstdint>
+
 namespace hpcprof {
 
 // Adds to the environment, and replaces nothing that another tool has set.
 void inject_probes(const char* library, const char* socket_name);
+
+// Turns --delay and --duration into times, for the probes and the recorder alike.
+void set_window(int64_t start_ns);
 
 }  // namespace hpcprof

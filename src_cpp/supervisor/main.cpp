@@ -10,6 +10,7 @@
 
 #include "supervisor/arguments.hpp"
 #include "supervisor/children.hpp"
+#include "supervisor/environment.hpp"
 #include "supervisor/installation.hpp"
 #include "supervisor/util.hpp"
 #include "supervisor/witness.hpp"
@@ -125,6 +126,7 @@ int main(int, char** argv) {
 
   const InheritedSignals inherited = block_signals();
   const ClockAnchor start = read_anchor();
+  set_window(start.ns);
   const pid_t application = start_application(command, inherited, listener.name ? library : nullptr, listener.name);
   Witness witness;
   witness.start(library ? native_file("signal-witness") : nullptr, command);

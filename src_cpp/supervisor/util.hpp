@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "ring/variables.hpp"
+
 namespace hpcprof {
 
 constexpr int kUsageError = 2;
@@ -30,11 +32,5 @@ inline void say(const char* message) { std::fprintf(stderr, "hpcprof: %s\n", mes
 }
 
 inline bool equal(const char* a, const char* b) { return std::strcmp(a, b) == 0; }
-
-// Null where it is unset or empty.
-inline const char* variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value && *value ? value : nullptr;
-}
 
 }  // namespace hpcprof

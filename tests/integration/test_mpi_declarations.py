@@ -27,6 +27,7 @@ PARAMETERS = {
     "source": r"int source",
     "receive_tag": r"int (recv)?tag",
     "root": r"int root",
+    "level": r"int level",
     "string_tag": r"char \*stringtag",
     "comm": r"MPI_Comm \w+",
     "window": r"MPI_Win win",
@@ -53,6 +54,8 @@ def test_every_wrapper_matches_its_prototype():
     for function in FUNCTIONS:
         text = re.sub(r"\s*\*\s*(?=\w)", " *", " ".join(prototypes[function.name].replace("const ", "").split()))
         parameters = [] if text == "void" else text.split(", ")
+        if parameters[-1:] == ["..."]:  # all that travels in registers
+            parameters[-1:] = ["void *more"] * (7 - len(parameters))
         assert len(parameters) == len(function.arguments), function.name
         for word, parameter in zip(function.arguments, parameters, strict=True):
             assert re.fullmatch(PARAMETERS[word], parameter), (function.name, word, parameter)

@@ -85,8 +85,7 @@ def test_unmatched_pop_and_open_range(program, tmp_path):
     rank = record(tmp_path, program, "unbalanced", status=None)
     assert rank.info.exit_code == 128 + signal.SIGKILL
     assert [(row.name, row.unfinished) for row in rank.rows("marker_api")] == [("left open", 1)]
-    (warning,) = rank.info.warnings
-    assert "popped" in warning
+    assert rank.status.unmatched_pops == 2
 
 
 def test_ranges_too_deep_are_counted(program, tmp_path):

@@ -26,6 +26,7 @@ class RankScan(Scan[int, Report]):
             "events": sum(reader.row_count(category) for category in CATEGORIES),
             "dropped": status.dropped,
             "stalled_ns": status.stalled_ns,
+            "unmatched_pops": status.unmatched_pops,
             "recorder_cpu_ns": status.recorder_cpu_ns,
             "clock_error_ns": rank.clock.error_ns,
             "cpus": info.cpus,

@@ -22,7 +22,7 @@ _MOST_FILES_NAMED = 3
 def describe(results: Results, report: Report) -> None:
     report["recording"] = {
         key: sum(rank[key] for rank in report["ranks"])
-        for key in ("events", "dropped", "stalled_ns", "recorder_cpu_ns")
+        for key in ("events", "dropped", "stalled_ns", "unmatched_pops", "recorder_cpu_ns")
     }
     report["clocks"] = _clocks(results)
     matching = results.matching
@@ -83,6 +83,9 @@ def _about_loss(report: Report) -> Iterator[str]:
     if recording["stalled_ns"]:
         ranks = rank_list(rank["rank"] for rank in report["ranks"] if rank["stalled_ns"])
         yield f"The recorder held the application up for {duration(recording['stalled_ns'])} in all, on {ranks}."
+    if recording["unmatched_pops"]:
+        ranks = rank_list(rank["rank"] for rank in report["ranks"] if rank["unmatched_pops"])
+        yield f"Ignored {counted(recording['unmatched_pops'], 'pop')} of a region where none was open, on {ranks}."
 
 
 def _from_ranks(results: Results) -> Iterator[str]:

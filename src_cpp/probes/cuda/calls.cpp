@@ -40,8 +40,9 @@ Level level_of(Domain domain, const Traits& traits) {
 }
 
 bool is_needed(const Traits& traits) {
-  return traits.resets_device || (traits.launches && wanted<KernelDispatchRow>()) ||
-         (traits.uses_managed_memory && wanted<MemoryCopyRow>());
+  return traits.resets_device || traits.starts_profiler || traits.stops_profiler ||
+         (traits.launches && wanted<KernelDispatchRow>()) ||
+         ((traits.moves_or_allocates || traits.uses_managed_memory) && wanted<MemoryCopyRow>());
 }
 
 CudaApiRow row_of(Thread& thread, const OpenCall& call) {
@@ -57,6 +58,8 @@ CudaApiRow row_of(Thread& thread, const OpenCall& call) {
 void enter(Thread& thread, Function& function, uint32_t id) {
   if (function.traits.uses_managed_memory) enable_migrations();
   if (function.traits.resets_device) flush_now();
+  if (function.traits.starts_profiler) window::resume();
+  if (function.traits.stops_profiler) window::pause("cudaProfilerStop");
   OpenCall& call = open_call;
   if (call.function == &function) {  // no function calls itself, so the end of the last call was not reported
     thread.ring().leave(call.outer);
@@ -64,9 +67,9 @@ void enter(Thread& thread, Function& function, uint32_t id) {
     call.function = nullptr;
   }
   const int64_t own = correlation_of(id);
-  const Origin origin{call.function ? call.correlation : own, function.traits.launches ? current_collective : 0};
+  const Origin origin{call.function ? call.correlation : own, launch_context()};
   const bool has_records = function.traits.launches || function.traits.moves_or_allocates;
-  if (has_records && (origin.collective || origin.correlation != own)) remember_origin(id, origin);
+  if (has_records && (origin.context || origin.correlation != own)) remember_origin(id, origin);
   if (call.function || !function.recorded) return;
   call = {&function, 0, own, 0};
   CudaApiRow row = row_of(thread, call);

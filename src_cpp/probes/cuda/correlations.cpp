@@ -41,7 +41,7 @@ Origin origin_of(uint32_t id) {
   Lock lock(mutex);
   const Origin* found = newer.find(static_cast<uint64_t>(correlation));
   if (!found) found = older.find(static_cast<uint64_t>(correlation));
-  return found ? *found : Origin{correlation, 0};
+  return found ? *found : Origin{correlation, {}};
 }
 
 }  // namespace hpcprof::cuda

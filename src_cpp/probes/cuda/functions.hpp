@@ -16,6 +16,7 @@ struct Traits {
   bool waits;
   bool uses_managed_memory;
   bool resets_device;
+  bool starts_profiler, stops_profiler;
 };
 
 constexpr Traits traits_of(std::string_view name) {
@@ -64,6 +65,8 @@ constexpr Traits traits_of(std::string_view name) {
   traits.waits = has("Synchronize") || (starts(verb, {"Memcpy"}) && !has("Async") && !stays_on_device);
   traits.uses_managed_memory = starts(verb, {"MallocManaged", "MemAllocManaged", "MemPrefetch", "MemAdvise"});
   traits.resets_device = verb == "DeviceReset";
+  traits.starts_profiler = verb == "ProfilerStart";
+  traits.stops_profiler = verb == "ProfilerStop";
   return traits;
 }
 

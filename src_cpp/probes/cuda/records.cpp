@@ -137,7 +137,6 @@ class Writer {
     row.device = use_device(record.device);
     row.stream = record.stream;
     row.correlation = origin.correlation;
-    row.collective = origin.collective;
     row.graph = record.graph;
     row.grid_x = items(0);
     row.grid_y = items(1);
@@ -145,7 +144,7 @@ class Writer {
     row.block_x = static_cast<uint32_t>(record.block[0]);
     row.block_y = static_cast<uint32_t>(record.block[1]);
     row.block_z = static_cast<uint32_t>(record.block[2]);
-    thread_.write(row, TimeUnit::kNodeNs);
+    write_work(thread_, row, origin.context);
   }
 
   template <class Copy>
@@ -155,10 +154,13 @@ class Writer {
     row.name = thread_.name(transfer.name);
     row.device = use_device(record.device);
     row.stream = record.stream;
-    row.correlation = origin_of(record.correlation).correlation;
+    Origin origin = origin_of(record.correlation);
+    if (!record.correlation)
+      origin.context.paused = row.start >= window::closed_since(TimeUnit::kNodeNs);  // no call began it
+    row.correlation = origin.correlation;
     row.bytes = static_cast<int64_t>(record.bytes);
     row.direction = transfer.direction;
-    thread_.write(row, TimeUnit::kNodeNs);
+    write_work(thread_, row, origin.context);
   }
 
   void migration(const MigrationRecord& record) {

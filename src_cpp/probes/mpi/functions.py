@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 ARGUMENTS = (
     *("buffer", "count", "counts", "type", "types"),  # the data that is sent, or the only data
     *("receive_buffer", "receive_count", "receive_counts", "receive_type", "receive_types", "partitions"),
-    *("peer", "tag", "source", "receive_tag", "root", "string_tag"),
+    *("peer", "tag", "source", "receive_tag", "root", "string_tag", "level"),
     *("comm", "window", "file", "new_comm", "new_window", "new_file"),
     *("request", "length", "requests", "flag", "index", "done", "indices", "status", "statuses"),
 )
@@ -214,6 +214,7 @@ FUNCTIONS = (
     _one("Init_thread", "_ _ _ _", "initialize"),
     _one("Finalize", "", "finalize", "loose"),
     _one("Abort", "comm _", "abort"),
+    _one("Pcontrol", "level _ _ _ _ _", "control"),  # another tool may expect more after the level
     _one("Session_init", "_ _ _", "plain"),
     _one("Session_finalize", "_", "plain"),
     *_point_to_point(),

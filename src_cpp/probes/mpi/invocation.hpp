@@ -101,7 +101,7 @@ bool proceed_with_payload(Invocation& call, const Communicator& communicator);
 
 // The handlers that functions.py names.
 namespace handlers {
-void plain(Invocation&), initialize(Invocation&), finalize(Invocation&), abort(Invocation&);
+void plain(Invocation&), initialize(Invocation&), finalize(Invocation&), abort(Invocation&), control(Invocation&);
 void send(Invocation&), receive(Invocation&), send_and_receive(Invocation&), probe(Invocation&), transfer(Invocation&);
 void complete(Invocation&), start(Invocation&), cancel(Invocation&), free_request(Invocation&);
 void collective(Invocation&), duplicate(Invocation&), create_from_parent(Invocation&);

@@ -140,6 +140,13 @@ void handlers::abort(Invocation& call) {
   call.end();
 }
 
+// The standard gives a meaning to levels 0 and 1 only.
+void handlers::control(Invocation& call) {
+  if (call.integer(Arg::kLevel) == 1) window::resume();
+  call.proceed();
+  if (call.integer(Arg::kLevel) == 0) window::pause("MPI_Pcontrol");
+}
+
 void install() {
   add_hooks(hooks, std::size(hooks), "PMPI_Init");
   install_fortran_entries();

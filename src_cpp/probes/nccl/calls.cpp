@@ -5,6 +5,7 @@
 
 #include "probes/nccl/library.hpp"
 #include "runtime/containers.hpp"
+#include "runtime/launch.hpp"
 
 namespace hpcprof::nccl {
 namespace {

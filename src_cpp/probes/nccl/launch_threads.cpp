@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "runtime/hooks.hpp"
-#include "runtime/thread.hpp"
+#include "runtime/launch.hpp"
 
 namespace hpcprof::nccl {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "probes/nccl/calls.hpp"
 #include "probes/nccl/library.hpp"
-#include "probes/nvtx/labels.hpp"
+#include "probes/nvtx/message.hpp"
 #include "runtime/containers.hpp"
 
 namespace hpcprof::nccl {
@@ -155,10 +155,10 @@ void read_lifetime(Function function, const nvtx::Payload* payload) {
 }
 
 std::string_view name_in(const nvtx::Attributes* attributes) {
-  const nvtx::Message message(attributes);
+  const Text message = nvtx::message_in(attributes);
   if (!message.value) return {};
-  if (message.type == nvtx::kRegistered) return static_cast<const nvtx::Label*>(message.value)->name.text;
-  return message.type == nvtx::kAscii ? static_cast<const char*>(message.value) : "";
+  if (message.form == Text::kLabel) return static_cast<const Label*>(message.value)->name.text;
+  return message.form == Text::kBytes ? static_cast<const char*>(message.value) : "";
 }
 
 const nvtx::Payload* payload_in(const nvtx::Attributes& attributes) {

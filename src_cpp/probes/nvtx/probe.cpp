@@ -6,12 +6,31 @@
 #include <initializer_list>
 
 #include "probes/nccl/own_ranges.hpp"
-#include "probes/nvtx/ranges.hpp"
+#include "probes/nvtx/message.hpp"
 #include "runtime/loaded_objects.hpp"
+#include "runtime/ranges.hpp"
 #include "runtime/warnings.hpp"
 
 namespace hpcprof::nvtx {
 namespace {
+
+Marker marker(Label* domain, Text name) { return {MarkerSource::kNvtx, domain, name}; }
+Marker marker(Label* domain, const Attributes* attributes) { return marker(domain, message_in(attributes)); }
+
+template <class Message>
+void mark(Label* domain, Message message) {
+  ranges::mark(marker(domain, message));
+}
+template <class Message>
+int push(Label* domain, Message message) {
+  return ranges::push(marker(domain, message));
+}
+template <class Message>
+uint64_t start(Label* domain, Message message) {
+  return ranges::start(marker(domain, message));
+}
+int pop(Label* domain) { return ranges::pop(MarkerSource::kNvtx, domain); }
+using ranges::end;
 
 void MarkEx(const Attributes* attributes) { mark(nullptr, attributes); }
 void MarkA(const char* text) { mark(nullptr, text); }
@@ -64,7 +83,6 @@ bool fill(const Callbacks& callbacks, Module module, std::initializer_list<Entry
 }  // namespace
 
 void install() {
-  hold_labels_across_fork();
   const char* path = std::getenv(kInjectionVariable);
   if (path && *path && !is_this_library(path)) {
     report("NVTX markers are not recorded: %s names another tool (%.400s). Unset it to record them.",

@@ -2,6 +2,8 @@
 
 #include <new>
 
+#include "runtime/launch.hpp"
+
 namespace hpcprof::opencl {
 namespace {
 
@@ -19,6 +21,7 @@ struct Command {
   Event event;
   DeviceState* device;
   int64_t correlation;
+  LaunchContext context;
   int32_t tid;
   Timing timing;
   Work work;
@@ -103,13 +106,13 @@ void write(Thread& thread, Command& command, uint64_t stream, Interval time) {
     row.stream = stream;
     row.grid_x = work.grid[0], row.grid_y = work.grid[1], row.grid_z = work.grid[2];
     row.block_x = work.block[0], row.block_y = work.block[1], row.block_z = work.block[2];
-    thread.write(row, TimeUnit::kNodeNs);
+    write_work(thread, row, command.context);
   } else if (work.kind == Work::Kind::kCopy) {
     auto row = row_for<MemoryCopyRow>(thread, command, time);
     row.stream = stream;
     row.bytes = work.bytes;
     row.direction = work.direction;
-    thread.write(row, TimeUnit::kNodeNs);
+    write_work(thread, row, command.context);
   } else {
     auto row = row_for<MemoryAllocationRow>(thread, command, time);
     row.device = work.device;
@@ -207,6 +210,7 @@ Command* make_command(Thread& thread, const Issue& issue, const Work& work) {
                                        issue.event,
                                        issue.stream.device,
                                        issue.correlation,
+                                       launch_context(),
                                        thread.id(),
                                        {issue.call, 0, 0, 0, 0, 0},
                                        work};

@@ -2,8 +2,8 @@
 
 #include <iterator>
 
-#include "probes/nvtx/ranges.hpp"
 #include "probes/rocm/subscriptions.hpp"
+#include "runtime/ranges.hpp"
 
 namespace hpcprof::rocm {
 namespace {
@@ -14,9 +14,9 @@ enum Meaning : uint8_t { kMark, kPush, kPop, kStart, kStop };
 constexpr std::string_view kNames[] = {"roctxMarkA", "roctxRangePushA", "roctxRangePop", "roctxRangeStartA",
                                        "roctxRangeStop"};
 
-// ROCTx has no domains. One of its own keeps its stack apart from NVTX's.
-nvtx::Label domain{{""}, false};
 HashMap<uint64_t> started;  // our id of a range, by ROCTx's plus one
+
+Marker marker(const MarkerData& data) { return {MarkerSource::kRoctx, nullptr, data.message}; }
 
 bool choose(std::string_view name, uint8_t& meaning) {
   meaning = static_cast<uint8_t>(std::find(std::begin(kNames), std::end(kNames), name) - kNames);
@@ -32,7 +32,7 @@ uint64_t take_started(uint64_t id) {
 }
 
 void start(Thread& thread, const MarkerData& data) {
-  const uint64_t key = nvtx::start(&domain, data.message);
+  const uint64_t key = ranges::start(marker(data));
   Lock lock(state_mutex());
   if (uint64_t* entry = started.insert(data.started_id + 1, kMaxStartedRanges)) {
     *entry = key;
@@ -45,11 +45,11 @@ void on_marker(Thread& thread, const Event& event) {
   const auto& data = event.data<MarkerData>();
   const uint8_t meaning = event.operation.meaning;
   if (event.phase == kEnter) {
-    if (meaning == kMark) nvtx::mark(&domain, data.message);
-    if (meaning == kPop) nvtx::pop(&domain);
-    if (meaning == kStop) nvtx::end(take_started(data.id));
+    if (meaning == kMark) ranges::mark(marker(data));
+    if (meaning == kPop) ranges::pop(MarkerSource::kRoctx, nullptr);
+    if (meaning == kStop) ranges::end(take_started(data.id));
   } else {
-    if (meaning == kPush) nvtx::push(&domain, data.message);
+    if (meaning == kPush) ranges::push(marker(data));
     if (meaning == kStart) start(thread, data);
   }
 }

@@ -16,7 +16,7 @@ bool choose(std::string_view name, uint8_t&) {
 
 // Regions need not nest, and a target task may end on another thread.
 void on_event(Thread& thread, const Event& event) {
-  if (event.phase == kExit) return thread.ring().end(OpenmpRow::kTable, event.kept, now(), settings.unit);
+  if (event.phase == kExit) return thread.end<OpenmpRow>(event.kept);
   OpenmpRow row;
   row.name = thread.name(event.operation.name);
   row.tid = thread.id();
@@ -24,7 +24,7 @@ void on_event(Thread& thread, const Event& event) {
   row.start = row.end = now();
   if (event.phase == kInstant) return thread.write(row);
   event.kept = static_cast<uint64_t>(row.correlation);
-  thread.ring().begin(event.kept, row, settings.unit);
+  thread.begin(event.kept, row);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "probes/rocm/kernel_names.hpp"
 #include "probes/rocm/subscriptions.hpp"
 #include "probes/rocm/timer.hpp"
+#include "runtime/launch.hpp"
 
 namespace hpcprof::rocm {
 namespace {
@@ -17,12 +18,12 @@ constexpr uint64_t kLaunchSlots = 1 << 17;  // many times what the buffer and th
 // What was known on the launching thread. A record has room for one word of ours, which is the ticket.
 struct Launch {
   std::atomic<uint64_t> ticket;
-  int64_t collective;
+  LaunchContext context;
   Origin origin;
 };
 
 struct Launched {
-  int64_t collective;
+  LaunchContext context;
   Origin origin;
 };
 
@@ -72,7 +73,7 @@ int on_launch(uint64_t, uint64_t, int, int, uint64_t, uint64_t* external, void*)
   if (*external == 1) std::atexit(drain_at_exit);  // this late, it runs before the SDK's, which may wait for ever
   Launch& launch = launches[*external % kLaunchSlots];
   launch.ticket = 0;
-  launch.collective = current_collective;
+  launch.context = launch_context();
   launch.origin = current_origin();
   launch.ticket.store(*external, std::memory_order_release);
   return 0;
@@ -84,7 +85,7 @@ Launched launch_of(const WorkRecord& work) {
   if (!launches || !ticket) return {};
   const Launch& launch = launches[ticket % kLaunchSlots];
   if (launch.ticket != ticket) return {};
-  const Launched found{launch.collective, launch.origin};
+  const Launched found{launch.context, launch.origin};
   std::atomic_thread_fence(std::memory_order_acquire);
   return launch.ticket == ticket ? found : Launched{};
 }
@@ -109,9 +110,8 @@ void write(Thread& thread, const DispatchRecord& record) {
   row.stream = record.queue;
   row.grid_x = record.grid.x, row.grid_y = record.grid.y, row.grid_z = record.grid.z;
   row.block_x = record.block.x, row.block_y = record.block.y, row.block_z = record.block.z;
-  row.collective = launch.collective;
   row.graph = launch.origin.graph;
-  thread.write(row, TimeUnit::kNodeNs);
+  write_work(thread, row, launch.context);
 }
 
 Direction direction_of(const CopyRecord& record) {
@@ -137,7 +137,7 @@ void write(Thread& thread, const CopyRecord& record) {
       device_of(thread, row.direction == Direction::kHostToDevice ? record.destination_agent : record.source_agent);
   row.name = thread.name(launch.origin.name ? *launch.origin.name : copy_name);
   row.bytes = static_cast<int64_t>(record.bytes);
-  thread.write(row, TimeUnit::kNodeNs);
+  write_work(thread, row, launch.context);
 }
 
 template <class Record>

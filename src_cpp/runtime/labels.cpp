@@ -1,10 +1,10 @@
-#include "probes/nvtx/labels.hpp"
+#include "runtime/labels.hpp"
 
 #include <new>
 
 #include "runtime/containers.hpp"
 
-namespace hpcprof::nvtx {
+namespace hpcprof {
 namespace {
 
 constexpr size_t kMaxLabelMemory = size_t{64} << 20;
@@ -37,7 +37,20 @@ class Utf8 {
   size_t length_ = 0;
 };
 
-std::string_view bounded(const char* text) { return {text ? text : "", text ? strnlen(text, kMaxTextBytes) : 0}; }
+// Apart, so that only wide text pays for the buffer on the stack.
+template <class Use>
+__attribute__((noinline)) auto with_utf8(const wchar_t* text, Use use) {
+  return use(Utf8(text).view());
+}
+
+template <class Use>
+auto with_bytes(Text text, Use use) {
+  if (!text.value) return use(std::string_view(""));
+  if (text.form == Text::kWide) return with_utf8(static_cast<const wchar_t*>(text.value), use);
+  const char* bytes = text.form == Text::kLabel ? static_cast<const Label*>(text.value)->name.text
+                                                : static_cast<const char*>(text.value);
+  return use(std::string_view(bytes, strnlen(bytes, std::min(text.length, kMaxTextBytes))));
+}
 
 Label* intern(std::string_view text) {
   KeepErrno keep;
@@ -58,34 +71,22 @@ Label* intern(std::string_view text) {
   return *entry = new (memory) Label{{copy}, labels.size() <= kMaxLabelsWithSlots};
 }
 
-// Apart, so that only wide text pays for the buffer on the stack.
-__attribute__((noinline)) uint32_t wide_text(Thread& thread, uint32_t scratch, const wchar_t* text) {
-  return thread.text(scratch, Utf8(text).view());
-}
-
 }  // namespace
 
-Label* register_label(const char* text) { return intern(bounded(text)); }
-Label* register_label(const wchar_t* text) { return intern(Utf8(text).view()); }
+Label* register_label(Text text) { return with_bytes(text, intern); }
 
-uint32_t text_of(Thread& thread, uint32_t scratch, Message message) {
-  if (!message.value) return kEmptySlot;
-  switch (message.type) {
-    case kAscii:
-      return thread.text(scratch, bounded(static_cast<const char*>(message.value)));
-    case kWide:
-      return wide_text(thread, scratch, static_cast<const wchar_t*>(message.value));
-    case kRegistered: {
-      auto* label = static_cast<Label*>(const_cast<void*>(message.value));
-      return label->has_slot ? thread.name(label->name) : thread.text(scratch, label->name.text);
-    }
-    default:
-      return kEmptySlot;
-  }
+uint32_t text_of(Thread& thread, uint32_t scratch, Text text) {
+  auto* label = text.form == Text::kLabel ? static_cast<Label*>(const_cast<void*>(text.value)) : nullptr;
+  if (label && label->has_slot) return thread.name(label->name);
+  return with_bytes(text, [&](std::string_view bytes) { return thread.text(scratch, bytes); });
+}
+
+bool operator==(Text text, std::string_view other) {
+  return with_bytes(text, [&](std::string_view bytes) { return bytes == other; });
 }
 
 void hold_labels_across_fork() {
   pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
 }
 
-}  // namespace hpcprof::nvtx
+}  // namespace hpcprof
