@@ -40,7 +40,7 @@ def main(arguments: list[str]) -> NoReturn:
 
 
 def _record(collector: Collector, control: int, start_ns: int, command: list[str], cpus: set[int]) -> None:
-    from hpcprof.record import description, launchers, options, paths, variables
+    from hpcprof.record import description, launchers, options, paths, selection, variables
 
     environment = {name: os.environ[name] for name in variables.REPORTED if name in os.environ}
     task = description.Description(start_ns, command, environment, description.format_cpus(cpus))
@@ -51,9 +51,14 @@ def _record(collector: Collector, control: int, start_ns: int, command: list[str
     recorder = Recorder(collector, task, placement)
     ending = _serve(recorder, collector, control)
     recorder.close(*ending)
-    for folder in {paths.output_directory(first) for first in recorder.placements if first.rank == 0}:
-        if not options.OUTPUT.value():
-            print(f"hpcprof: for the report, run: hpcprof merge {folder}", file=sys.stderr)
+    messages = set()
+    for first in (placement for placement in recorder.placements if placement.rank == 0):
+        if complaint := selection.complaint(first):
+            messages.add(complaint)
+        elif not options.OUTPUT.value():
+            messages.add(f"for the report, run: hpcprof merge {paths.output_directory(first)}")
+    for message in sorted(messages):
+        print(f"hpcprof: {message}", file=sys.stderr)
     if ending.exit_code and any(rank.placement.size != 1 for rank in recorder.ranks):
         time.sleep(max(0.0, _LINGER_SECONDS - (now_ns() - ending.end_ns) / 1e9))
 

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from hpcprof._collector import Batch
 from hpcprof.clock import node
 from hpcprof.clock.sampler import Sample
-from hpcprof.record import kernel_names, paths
+from hpcprof.record import kernel_names, options, paths, selection
 from hpcprof.record.description import Description
 from hpcprof.record.launchers import Placement
 from hpcprof.record.sensors.monitor import DeviceSample, maker_of
@@ -44,6 +45,17 @@ class _Numbers:
         return self._numbers.take(column)
 
 
+class _NoFile:
+    """In place of the writer, for a rank that --ranks leaves out."""
+
+    def intern(self, text: str | bytes) -> int:
+        return 0
+
+    def append(self, table: str, rows: Rows) -> None: ...
+    def flush(self, status: Status, unfinished: Mapping[str, Rows]) -> None: ...
+    def close(self, status: Status) -> None: ...
+
+
 def _kernel_name(symbol: bytes) -> str | bytes:
     return kernel_names.readable(symbol.decode()) if symbol.isascii() else symbol
 
@@ -53,7 +65,7 @@ class Rank:
 
     def __init__(self, placement: Placement, description: Description, texts: list[bytes]) -> None:
         node_ns, wall_ns = node.wall_pair()
-        info = RankInfo(
+        self.info = RankInfo(
             rank=placement.rank,
             run=placement.run,
             host=os.uname().nodename,
@@ -65,19 +77,27 @@ class Rank:
             command=description.command,
             environment=dict(description.environment),
             cpus=description.cpus,
+            selected_ranks=options.RANKS.value(),
         )
         self.placement = placement
-        self.path, self._writer = paths.claim(placement, lambda path: RankWriter(path, info))
-        self.info = self._writer.info
         self.has_processes = False
         self.end_ns = 0  # of the last process that has ended
         self.gpus: dict[str, str] = {}  # the maker of each bus id that its processes have reported
         self._lacks_samples = False
         self._texts = texts
-        self._plain = _Numbers(texts, self._writer.intern)
-        self._kernels = _Numbers(texts, lambda symbol: self._writer.intern(_kernel_name(symbol)))
+        self._deadlines = selection.Deadlines(description.start_ns)
         self._live: dict[int, Batch] = {}  # each running process's latest
         self._ended = Status(time_ns=0)  # what the others left
+        self._open()
+
+    def _open(self) -> None:
+        self.path: Path | None = None
+        self._writer: RankWriter | _NoFile = _NoFile()
+        if selection.is_selected(self.placement):
+            self.path, self._writer = paths.claim(self.placement, lambda path: RankWriter(path, self.info))
+            self.info = self._writer.info
+        self._plain = _Numbers(self._texts, self._writer.intern)
+        self._kernels = _Numbers(self._texts, lambda symbol: self._writer.intern(_kernel_name(symbol)))
 
     @property
     def is_running(self) -> bool:
@@ -85,7 +105,7 @@ class Rank:
 
     def add(self, batch: Batch, blocks: Blocks) -> None:
         self.has_processes = True
-        for table, rows in blocks:
+        for table, rows in blocks if self.path else ():
             self._writer.append(table, self._translate(table, rows, batch.pid))
             if table == "devices":
                 self._note_gpus(rows)
@@ -123,7 +143,11 @@ class Rank:
         before, self.placement = self.placement, placement
         self.info.rank, self.info.run, self.info.size = placement.rank, placement.run, placement.size
         self.info.launcher = placement.launcher
-        if (before.run, before.rank) != (placement.run, placement.rank):
+        if not self.path or not selection.is_selected(placement):
+            self._remove_file(before)
+            self._open()
+            self.warn("What came before MPI_Init is missing: --ranks left out the rank that its launcher gave it.")
+        elif (before.run, before.rank) != (placement.run, placement.rank):
             self.path = paths.move(self.path, placement)
             if before.size == 1:
                 paths.remove_if_empty(before)
@@ -131,7 +155,9 @@ class Rank:
     def flush(self, now_ns: int, recorder_cpu_ns: int) -> None:
         status = replace(self._ended, time_ns=now_ns, recorder_cpu_ns=recorder_cpu_ns)
         status.open_calls = [*status.open_calls]
-        parts: dict[str, list[Rows]] = {}
+        parts: dict[str, list[Columns]] = {}
+        if lasting := self._pass_deadlines(now_ns):
+            parts["pauses"] = lasting
         for batch in self._live.values():
             for table, rows in self._account(batch, status):
                 parts.setdefault(table, []).append(rows)
@@ -147,13 +173,26 @@ class Rank:
             self._retire(batch)
         self.info.end_state, self.info.exit_code = end_state, exit_code
         self._ended.time_ns, self._ended.recorder_cpu_ns = max(end_ns, self.end_ns), recorder_cpu_ns
+        for rows in self._pass_deadlines(self._ended.time_ns):
+            self._writer.append("pauses", rows)
         self._writer.close(self._ended)
 
     def discard(self) -> None:
+        self._remove_file(self.placement)
+
+    def _remove_file(self, placement: Placement) -> None:
         self._writer.close(self._ended)
-        self.path.unlink()
-        if self.placement.size == 1:
-            paths.remove_if_empty(self.placement)
+        if self.path:
+            self.path.unlink()
+            if placement.size == 1:
+                paths.remove_if_empty(placement)
+
+    def _pass_deadlines(self, now_ns: int) -> list[Columns]:
+        """Returns the pause that lasts, if there is one."""
+        ended, lasting = self._deadlines.advance(now_ns, self._writer.intern)
+        for rows in ended:
+            self._writer.append("pauses", rows)
+        return lasting
 
     def _note_gpus(self, devices: Columns) -> None:
         for numbers in zip(devices["bus_id"], devices["api"], strict=True):

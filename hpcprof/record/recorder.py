@@ -142,17 +142,17 @@ class Recorder:
         process.rank.info.mpi_size = size
 
     def _start_sampler(self) -> None:
-        spread = [rank.placement for rank in self.ranks if rank.placement.may_span_nodes]
+        spread = [rank.placement for rank in self.ranks if rank.path and rank.placement.may_span_nodes]
         if spread and not self._sampler and options.CLOCK.value() == "samples":
             interface = options.CLOCK_INTERFACE.value() or None
             self._sampler = ClockSampler(paths.launch_directory(spread[0]), spread[0].run, interface)
             self._sampler.start()
 
     def _store_clock_samples(self) -> None:
-        if self._sampler:
-            self.ranks[-1].add_clock_samples(self._sampler.take())
+        if self._sampler and (rank := next((rank for rank in reversed(self.ranks) if rank.path), None)):
+            rank.add_clock_samples(self._sampler.take())
             for sentence in self._sampler.take_warnings():
-                self.ranks[-1].warn(sentence)
+                rank.warn(sentence)
 
     def _store_device_samples(self) -> None:
         samples = self._sensors.poll({bus_id: maker for rank in self.ranks for bus_id, maker in rank.gpus.items()})

@@ -1,6 +1,7 @@
 """Numbers and lists as the findings and the reports write them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 _MOST_RUNS = 6
 
@@ -49,3 +50,8 @@ def _scaled(value: float, units: Sequence[str]) -> str:
         value, step = value / 1000, step + 1
     decimals = 0 if step == 0 or abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2
     return f"{value:.{decimals}f} {units[step]}"
+
+
+def share_of_run(time_ns: int, report: Mapping[str, Any]) -> str:
+    whole = "the run" if report["recorded_ns"] == report["elapsed_ns"] else "the recorded time"
+    return f"{percent(time_ns, report['recorded_ns'])} of {whole}"

@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 
-from hpcprof.reduce.wording import counted, duration, percent, rank_list, shortened, size
+from hpcprof.reduce.wording import counted, duration, percent, rank_list, share_of_run, shortened, size
 from hpcprof.report.device_sections import device_sections
 from hpcprof.report.layout import MOST_ROWS, SPREAD, Report, Section, heading, paragraph, rest, spread, table
 
@@ -112,7 +112,7 @@ def _findings(report: Report) -> Section:
     if report["findings"]:
         yield heading("Findings")
     for number, finding in enumerate(report["findings"][:_MOST_RANKS], 1):
-        cost = f"{duration(finding['cost_ns'])}, {percent(finding['cost_ns'], report['elapsed_ns'])} of the run"
+        cost = f"{duration(finding['cost_ns'])}, {share_of_run(finding['cost_ns'], report)}"
         yield paragraph(f"{number}. {finding['title']} ({cost})", "bold")
         yield paragraph(finding["evidence"], indent=5)
         yield paragraph(f"Next: {finding['advice']}", indent=5)

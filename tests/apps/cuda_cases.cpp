@@ -104,6 +104,18 @@ void allocations() {
   migrate(CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH, 0, ~0u, 12288);
 }
 
+void profiler_start() {
+  const auto launch_both = [](const char* name, uint64_t bytes) {
+    launch(name);
+    copy(Call(RUNTIME(cudaMemcpyAsync_v3020)), CUPTI_ACTIVITY_MEMCPY_KIND_HTOD, bytes);
+  };
+  launch_both("before", 1);
+  Call(RUNTIME(cudaProfilerStart_v4000));
+  launch_both("inside", 2);
+  Call(DRIVER(cuProfilerStop));
+  launch_both("after", 3);
+}
+
 void everything() {
   kernels();
   copies();
@@ -262,6 +274,7 @@ int main(int, char** argv) {
   const std::map<std::string, void (*)()> cases = {
       {"one", [] { launch("first"); }},
       {"everything", everything},
+      {"profiler_start", profiler_start},
       {"every_function", every_function},
       {"full_buffers", full_buffers},
       {"wrapping_ids", wrapping_ids},

@@ -124,10 +124,11 @@ def test_one_category_alone(cuda, tmp_path):
 @pytest.mark.parametrize("name", [RELEASES[0], NEWEST])
 def test_functions_are_told_by_their_names(name, tmp_path):
     cuda = release(name)
-    assert (
-        len(cuda.record(tmp_path / "3", "every_function", "--level", "3").rows("cuda_api")) == len(cuda.callbacks) + 1
-    )
-    waits = {row.name: row.waits for row in cuda.record(tmp_path / "1", "every_function").rows("cuda_api")}
+    everything = cuda.record(tmp_path / "3", "every_function", "--level", "3", "--ignore-pauses")
+    assert len(everything.rows("cuda_api")) == len(cuda.callbacks) + 1
+    waits = {
+        row.name: row.waits for row in cuda.record(tmp_path / "1", "every_function", "--ignore-pauses").rows("cuda_api")
+    }
     for function in ("cudaEventSynchronize", "cuCtxSynchronize", "cudaMemcpy2D", "cuMemcpyDtoH", "cudaMemcpyToSymbol"):
         assert waits[function] == 1
     for function in ("cuGraphLaunch", "cudaLaunchCooperativeKernel", "cuMemAlloc", "cuMemCreate", "cuMemcpyHtoDAsync"):

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import time
 from pathlib import Path
 
@@ -26,6 +27,13 @@ def missing(what):
 
 def need(program):
     return shutil.which(program) or missing(program)
+
+
+def nvtx_include():
+    """The compiler's flag for NVIDIA's headers."""
+    for header in Path(sysconfig.get_path("platlib")).glob("nvidia/*/include/nvtx3/nvToolsExt.h"):
+        return f"-I{header.parents[1]}"
+    return missing("nvidia-nvtx")
 
 
 @contextlib.contextmanager

@@ -132,3 +132,13 @@ def test_a_shared_device_with_its_sensors_copies_and_memory(tmp_path):
     assert "Never freed: 210 B in 2 allocations; the most, 140 B, on rank 1." in text
     assert "clock 1,200 to 1,800 MHz" in text
     assert "shared among ranks 0-1" in text
+
+
+def test_a_pause_is_not_idle_time(tmp_path):
+    job = HandmadeJob(tmp_path, 1)
+    job[0].add("kernel_dispatch", "k", [100, 200, 700], [150, 320, 800], device=0)
+    job[0].add("pauses", "MPI_Pcontrol", [0, 300, 900], [90, 650, 1000], pid=7, unfinished=[0, 0, 1])
+    job[0].add("pauses", "--start-paused", 0, 1000, pid=8, unfinished=1)  # a worker that never resumes
+    (rank,) = job.report()["ranks"]
+    assert rank["gpu"] == {"span_ns": 370, "idle_ns": 100, "compute_ns": 270, "comm_ns": 0, "overlap_ns": 0}
+    assert (rank["paused_ns"], rank["time"]["paused_ns"], rank["time"]["outside_ns"]) == (540, 540, 460)

@@ -48,7 +48,7 @@ def _working_time(report: Report) -> int:
     """Where the waiting is on devices, the time before and after their work, such as loading a model, says nothing."""
     if _waits_on_devices(report):
         return int(max(rank["gpu"]["span_ns"] for rank in report["ranks"] if rank["gpu"]))
-    return int(report["elapsed_ns"])
+    return int(report["recorded_ns"])
 
 
 def _communicates(rank: Report) -> bool:
@@ -119,7 +119,7 @@ def _slower_device(report: Report, rank: int, cost: int) -> Iterator[str]:
 def _slower_part(report: Report, rank: int, cost: int) -> Iterator[str]:
     time = next(entry["time"] for entry in report["ranks"] if entry["rank"] == rank)
     candidates = []
-    for part in report["time"]:
+    for part in (part for part in report["time"] if part["part"] != "paused"):
         own = time[f"{part['part']}_ns"]
         others = (part["total_ns"] - own) // (len(report["ranks"]) - 1)
         if own - others >= _LEAST_EXPLAINED * cost:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcprof.reduce import names
 from hpcprof.reduce.arrays import EARLIEST, LATEST
-from hpcprof.reduce.coverage import Coverage
+from hpcprof.reduce.coverage import Coverage, Intervals
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import Rank, Scan
 from hpcprof.reduce.spread import Spread
@@ -25,8 +25,11 @@ _SENSORS = ("clock_mhz", "power_mw", "temperature_c")
 
 
 class _Activity:
-    def __init__(self) -> None:
-        self.coverage = Coverage([["compute"], ["comm"], ["compute", "comm"], ["compute", "comm", "copy"]])
+    def __init__(self, pauses: Intervals) -> None:
+        work = ["compute", "comm", "copy"]
+        self.coverage = Coverage([["compute"], ["comm"], ["compute", "comm"], work, [*work, "paused"]])
+        self.coverage.add("paused", *pauses)
+        self._pauses = pauses
         self._first, self._last = LATEST, EARLIEST
 
     def add(self, layer: str, start: Array, end: Array) -> None:
@@ -36,8 +39,11 @@ class _Activity:
             self.coverage.add(layer, start, end)
 
     def measures(self) -> dict[str, int]:
-        compute, comm, kernels, busy = self.coverage.lengths()
-        span = self._last - self._first
+        """What a device did while nothing was recorded is not known, so that time is in neither span nor idle."""
+        compute, comm, kernels, busy, busy_or_paused = self.coverage.lengths()
+        starts, ends = self._pauses
+        paused_outside = (ends - starts).sum() - np.diff(np.clip([starts, ends], self._first, self._last), axis=0).sum()
+        span = self._last - self._first - (busy_or_paused - busy - int(paused_outside))
         overlap = compute + comm - kernels
         return {"span_ns": span, "idle_ns": span - busy, "compute_ns": compute, "comm_ns": comm, "overlap_ns": overlap}
 
@@ -47,7 +53,7 @@ class GpuScan(Scan[int, tuple[Report, list[Report]]]):
 
     def __init__(self, rank: Rank) -> None:
         super().__init__(rank)
-        self._all = _Activity()
+        self._all = _Activity(rank.pauses)
         self._each: dict[str, tuple[Report, _Activity]] = {}
         rows = rank.reader.read("devices", ["pid", "device", "name", "bus_id"])
         self._described = {
@@ -95,7 +101,7 @@ class GpuScan(Scan[int, tuple[Report, list[Report]]]):
         identity = {"device": device, **self._described.get((pid, device), {"name": "", "bus_id": ""})}
         key = str(identity["bus_id"] or device)
         if key not in self._each:
-            self._each[key] = identity, _Activity()
+            self._each[key] = identity, _Activity(self.rank.pauses)
         return self._each[key][1]
 
 

@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from hpcprof import __version__
+from hpcprof.rank_lists import parse_ranks
 from hpcprof.reduce.job import common_time
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import Scan
@@ -24,6 +27,8 @@ class RankScan(Scan[int, Report]):
             "end_ns": rank.end_ns,
             "elapsed_ns": rank.end_ns - rank.start_ns,
             "events": sum(reader.row_count(category) for category in CATEGORIES),
+            "paused_ns": int((rank.pauses[1] - rank.pauses[0]).sum()),
+            "paused_by": sorted(reader.names[np.unique(reader.read("pauses", ["name"])["name"])]),
             "dropped": status.dropped,
             "stalled_ns": status.stalled_ns,
             "unmatched_pops": status.unmatched_pops,
@@ -51,10 +56,17 @@ def describe(results: Results, report: Report) -> None:
         "size": job.launch.size,
         "hosts": len({rank["host"] for rank in ranks}),
         "older": job.launch.older,
+        "selected_ranks": first.selected_ranks or None,
     }
     report["elapsed_ns"] = max(rank["end_ns"] for rank in ranks) - min(rank["start_ns"] for rank in ranks)
+    # The time that shares and costs refer to.
+    paused = any(rank["paused_ns"] for rank in ranks)
+    recorded = max(rank["elapsed_ns"] - rank["paused_ns"] for rank in ranks)
+    report["recorded_ns"] = recorded if paused else report["elapsed_ns"]
     report["ranks"] = ranks
     report["missing_ranks"] = [rank for rank in range(job.launch.size) if rank not in entries]
+    spans = parse_ranks(first.selected_ranks) if first.selected_ranks else [range(job.launch.size)]
+    report["unselected_ranks"] = [rank for rank in report["missing_ranks"] if not any(rank in span for span in spans)]
     report["unreadable_files"] = [
         {"path": str(Path(error.path).relative_to(job.directory)), "reason": error.reason} for error in unreadable
     ]

@@ -13,7 +13,7 @@ from hpcprof.store.codec import Columns
 from hpcprof.store.schema import TABLES
 
 # A moment that threads or nested calls put in several layers counts for the first of them.
-_LAYERS = ("mpi", "mpi_setup", "mpi_unfinished", "device_wait", "device_calls")
+_LAYERS = ("mpi", "mpi_setup", "mpi_unfinished", "device_wait", "device_calls", "paused")
 _DEVICE_APIS = [name for name, table in TABLES.items() if any(column.name == "waits" for column in table.columns)]
 
 PARTS = {
@@ -24,6 +24,7 @@ PARTS = {
     "mpi_transfer": "MPI: transfer",
     "mpi_setup": "MPI: set-up and shutdown",
     "mpi_unfinished": "MPI: calls still open",
+    "paused": "not recorded",
 }
 
 
@@ -38,6 +39,7 @@ class TimeScan(Scan[int, dict[str, int]]):
     def __init__(self, rank: Rank) -> None:
         super().__init__(rank)
         self._coverage = Coverage([_LAYERS[: count + 1] for count in range(len(_LAYERS))])
+        self._coverage.add("paused", *rank.pauses)
 
     def add(self, table: str, rows: Columns, watermark: int) -> None:
         if table == "mpi_api":

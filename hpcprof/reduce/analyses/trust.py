@@ -40,6 +40,7 @@ def describe(results: Results, report: Report) -> None:
     }
     report["warnings"] = [
         *_about_files(report),
+        *_about_pauses(report),
         *_about_loss(report),
         *_from_ranks(results),
         *_about_clocks(report),
@@ -71,8 +72,20 @@ def _about_files(report: Report) -> Iterator[str]:
         yield sentence(f"Left out {file['path']}: {file['reason']}")
     if len(unreadable) > _MOST_FILES_NAMED:
         yield f"Left out {counted(len(unreadable) - _MOST_FILES_NAMED, 'more unreadable file')}, named in report.json."
-    if report["missing_ranks"]:
-        yield f"No data from {rank_list(report['missing_ranks'])}. Time spent waiting for them counts as transfer."
+    if absent := set(report["missing_ranks"]).difference(report["unselected_ranks"]):
+        yield f"No data from {rank_list(absent)}. Time spent waiting for them counts as transfer."
+    if unselected := report["unselected_ranks"]:
+        yield f"--ranks left out {rank_list(unselected)}. Time spent waiting for them counts as transfer."
+
+
+def _about_pauses(report: Report) -> Iterator[str]:
+    if paused := [rank for rank in report["ranks"] if rank["paused_ns"]]:
+        causes = ", ".join(sorted({cause for rank in paused for cause in rank["paused_by"]}))
+        mean = sum(rank["paused_ns"] for rank in paused) // len(paused)
+        yield (
+            f"Recording was paused for {duration(mean)} per rank on {rank_list(rank['rank'] for rank in paused)}, by "
+            f"{causes}. An operation that some of its ranks met during a pause is unmatched or lacks members."
+        )
 
 
 def _about_loss(report: Report) -> Iterator[str]:

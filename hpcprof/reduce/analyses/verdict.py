@@ -6,9 +6,14 @@ from collections.abc import Iterator
 
 from hpcprof.reduce.analyses.ranks import ended_well
 from hpcprof.reduce.results import Report, Results
-from hpcprof.reduce.wording import duration, percent, rank_list, sentence
+from hpcprof.reduce.wording import duration, percent, rank_list, sentence, share_of_run
 
 _SIGNAL_BASE = 128
+_NEVER_OPENED = {
+    "--region": "No region that --region and --instances select was opened.",
+    "--start-paused": "With --start-paused, the program has to resume recording itself.",
+    "--delay": "The program made no call in the time that --delay and --duration select.",
+}
 
 
 def describe(results: Results, report: Report) -> None:
@@ -55,11 +60,17 @@ def _health(report: Report) -> Iterator[str]:
         others_failed = any(not ending["normal"] and ending["how"] != first["how"] for ending in report["endings"])
         ending = f"{rank_list(alike)}, {first['how']}"
         yield f"The job did not end normally{'. First to go' if others_failed else ''}: {ending}."
-    if report["missing_ranks"] or report["unreadable_files"] or report["recording"]["dropped"]:
+    if (
+        report["missing_ranks"] != report["unselected_ranks"]
+        or report["unreadable_files"]
+        or report["recording"]["dropped"]
+    ):
         yield "The data is incomplete."
 
 
 def _outcome(report: Report) -> Iterator[str]:
+    parts = [part for part in report["time"] if part["part"] != "paused"]
+    recorded = sum(part["total_ns"] for part in parts)
     if not report["recording"]["events"]:
         yield f"No events were recorded. {_why_empty(report)}"
     elif report["hang"]:
@@ -70,25 +81,29 @@ def _outcome(report: Report) -> Iterator[str]:
         )
     elif report["findings"]:
         top = report["findings"][0]
-        share = percent(top["cost_ns"], report["elapsed_ns"])
-        yield sentence(f"{top['title']}, which cost {duration(top['cost_ns'])} ({share} of the run)")
+        yield sentence(
+            f"{top['title']}, which cost {duration(top['cost_ns'])} ({share_of_run(top['cost_ns'], report)})"
+        )
     elif report["matching"]["messages"] or report["matching"]["collectives"] or report["waits"]["total_ns"]:
         waiting = next(part["total_ns"] for part in report["time"] if part["part"] == "mpi_wait")
         waiting = max(waiting, sum(rank["gpu_comm_wait_ns"] for rank in report["ranks"]))
-        share = percent(waiting, sum(rank["elapsed_ns"] for rank in report["ranks"]))
+        share = percent(waiting, recorded)
         if len(report["ranks"]) > 1:
             yield f"No rank stands out as late. Waiting for other ranks took {share} of the time."
     elif len(report["ranks"]) > 1:
         yield "No communication between ranks was matched, so none can be called late."
     if report["recording"]["events"] and not report["findings"]:
-        largest = max(report["time"], key=lambda part: part["total_ns"])
-        share = percent(largest["total_ns"], sum(rank["elapsed_ns"] for rank in report["ranks"]))
+        largest = max(parts, key=lambda part: part["total_ns"])
+        share = percent(largest["total_ns"], recorded)
         yield f"The largest part of the time, {share}, is '{largest['label']}'."
 
 
 def _why_empty(report: Report) -> str:
     if report["recording"]["dropped"]:
         return "All were dropped."
+    for cause, reason in _NEVER_OPENED.items():
+        if all(cause in rank["paused_by"] for rank in report["ranks"]):
+            return reason
     if not any(map(ended_well, report["ranks"])):
         return "The program had not yet made an MPI, device or marker call that hpcprof could see."
     return (
