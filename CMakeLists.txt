@@ -28,7 +28,7 @@ add_custom_command(
           hpcprof/record/variables.py
   VERBATIM)
 add_custom_target(generate DEPENDS ${generated})
-include_directories(src_cpp "${CMAKE_BINARY_DIR}")
+include_directories(src_cpp hpcprof/include "${CMAKE_BINARY_DIR}")
 
 function(sources_in variable)
   list(TRANSFORM ARGN REPLACE "(.+)" "src_cpp/\\1/*.cpp")
@@ -90,6 +90,13 @@ if(HPCPROF_COLLECTOR)
   pybind11_add_module(_collector NO_EXTRAS src_cpp/collector/module.cpp)
   target_link_libraries(_collector PRIVATE collector)
   install(TARGETS _collector DESTINATION hpcprof)
+
+  sources_in(region_sources regions)
+  Python_add_library(_regions MODULE WITH_SOABI ${region_sources})
+  set_target_properties(_regions PROPERTIES LINKER_LANGUAGE C)
+  target_compile_options(_regions PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -U_GLIBCXX_ASSERTIONS)
+  target_link_libraries(_regions PRIVATE ${CMAKE_DL_LIBS})
+  install(TARGETS _regions DESTINATION hpcprof)
 endif()
 
 if(HPCPROF_TESTS)

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find hpcprof src_cpp -type f -not -name '*.pyc')
-NATIVE := $(shell find src_cpp tests analysis -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu')
+NATIVE := $(shell find hpcprof src_cpp tests analysis -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu')
 # The demo and the tests run on one machine, with the MPI that pip installed.
 MPIEXEC := "$(BIN)/mpiexec" -iface lo
 
@@ -31,7 +31,8 @@ format: $(VENV)/lint.installed ## Format the sources
 	"$(BIN)/ruff" format
 	@"$(BIN)/clang-format" -i $(NATIVE)
 
-benchmark: $(VENV)/demo.installed ## Measure the cost of recording beside EZTrace
+benchmark: $(VENV)/test.installed ## Measure the cost of a region beside NVTX, and of an MPI call beside EZTrace
+	"$(BIN)/python" analysis/benchmarks/region_overhead.py
 	"$(BIN)/python" analysis/benchmarks/mpi_overhead.py
 
 gpu-check: ## On a node with a GPU: record programs whose counts are known, and print a pass or fail table

@@ -75,6 +75,15 @@ TRACE = Option(
     pattern=f"{_ANY_CATEGORY}(,{_ANY_CATEGORY})*",
     expected=f"a list, with commas, out of {', '.join(CATEGORIES)}",
 )
+_CHANNEL = "([-+][^,]+|[^-+,][^,]*)"
+CHANNELS = Option(
+    "channels",
+    "[+|-]NAME,...",
+    "channels of regions, NVTX domains among them: NAME records only those named, -NAME leaves one out, and +NAME "
+    "keeps one that the program switches off; the unnamed one is 'default'",
+    pattern=f"{_CHANNEL}(,{_CHANNEL})*",
+    expected="a list of channels such as solver,io or -debug",
+)
 
 _TIME = {"pattern": r"[0-9]{1,9}(\.[0-9]+)?(ms|s|m|h)?", "expected": "a time such as 90, 500ms, 1.5s, 10m or 2h"}
 _NUMBERS = "[0-9]{1,9}(-[0-9]{1,9})?"
@@ -90,7 +99,7 @@ START_PAUSED = Option("start_paused", "", "record nothing until the program resu
 IGNORE_PAUSES = Option("ignore_pauses", "", "go on recording where the program asks for a pause", **_SWITCH)
 
 _PART_OF_A_RUN = (DELAY, DURATION, RANKS, REGION, INSTANCES, START_PAUSED, IGNORE_PAUSES)
-OPTIONS = (OUTPUT, LEVEL, TRACE, *_PART_OF_A_RUN, CLOCK, CLOCK_INTERFACE, TIMER, RING_SIZE)
+OPTIONS = (OUTPUT, LEVEL, TRACE, CHANNELS, *_PART_OF_A_RUN, CLOCK, CLOCK_INTERFACE, TIMER, RING_SIZE)
 
 # A first argument that is one of these is a command, with a module in hpcprof.cli. Any other is a program to record.
-COMMANDS = ("merge", "report", "doctor")
+COMMANDS = ("merge", "report", "doctor", "include")

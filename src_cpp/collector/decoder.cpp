@@ -6,6 +6,7 @@ namespace {
 constexpr size_t kMaxTextMemory = size_t{64} << 20;
 constexpr size_t kTextOverhead = 96;
 constexpr size_t kMaxOpenRanges = 128 * 1024;
+constexpr size_t kNewestRanges = 16;
 
 template <class T>
 T load(const unsigned char* at) {
@@ -139,15 +140,31 @@ bool Decoder::accept(Ring& ring, RecordHeader record, const uint64_t* body) {
 }
 
 void Decoder::begin(Key key, const Row& row) {
-  if (open_ranges_.size() >= kMaxOpenRanges || !open_ranges_.emplace(key, row).second) ++dropped;
+  if (open_ranges_.size() + newest_ranges_.size() >= kMaxOpenRanges) {
+    ++dropped;
+    return;
+  }
+  if (newest_ranges_.size() == kNewestRanges) {
+    for (const auto& range : newest_ranges_) dropped += !open_ranges_.insert(range).second;
+    newest_ranges_.clear();
+  }
+  newest_ranges_.emplace_back(key, row);
 }
 
 bool Decoder::end(const End& end) {
+  const auto finish = [&](Row& row) {
+    set_end(row.data(), end.time_ns);
+    if (load<int64_t>(row.data() + kStart) < end.paused_since_ns) rows.append(end.key.first, row.data());
+  };
+  for (auto range = newest_ranges_.end(); range != newest_ranges_.begin();) {
+    if ((--range)->first != end.key) continue;
+    finish(range->second);
+    newest_ranges_.erase(range);
+    return true;
+  }
   const auto found = open_ranges_.find(end.key);
   if (found == open_ranges_.end()) return false;
-  unsigned char* row = found->second.data();
-  set_end(row, end.time_ns);
-  if (load<int64_t>(row + kStart) < end.paused_since_ns) rows.append(end.key.first, row);
+  finish(found->second);
   open_ranges_.erase(found);
   return true;
 }
@@ -173,6 +190,7 @@ void Decoder::add_open_calls(const Ring& ring, int64_t now_ns, Rows& into) {
 
 void Decoder::add_open_ranges(int64_t now_ns, Rows& into) const {
   for (const auto& [key, row] : open_ranges_) add_unfinished(into, key.first, row, now_ns);
+  for (const auto& [key, row] : newest_ranges_) add_unfinished(into, key.first, row, now_ns);
 }
 
 }  // namespace hpcprof

@@ -82,6 +82,8 @@ class Decoder {
 
   Texts& texts_;
   Timebase& timebase_;
+  // Most ranges are the innermost when they end, so the newest few are kept where that needs no search or allocation.
+  std::vector<std::pair<Key, Row>> newest_ranges_;
   std::map<Key, Row> open_ranges_;
   // A range may end on a thread whose ring is read before that of its beginning, or one pass earlier.
   std::vector<End> early_ends_, earlier_ends_;

@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "runtime/channels.hpp"
 #include "runtime/containers.hpp"
 
 namespace hpcprof {
@@ -68,12 +69,19 @@ Label* intern(std::string_view text) {
   label_memory += text.size() + kLabelOverhead;
   char* copy = static_cast<char*>(memory) + sizeof(Label);
   std::memcpy(copy, text.data(), text.size());
-  return *entry = new (memory) Label{{copy}, labels.size() <= kMaxLabelsWithSlots};
+  *entry = new (memory) Label{{copy}, labels.size() <= kMaxLabelsWithSlots};
+  channels::apply_option(**entry);
+  return *entry;
 }
 
 }  // namespace
 
 Label* register_label(Text text) { return with_bytes(text, intern); }
+
+void for_each_label(void (*visit)(Label&)) {
+  Lock lock(mutex);
+  labels.for_each([&](uint64_t, Label* label) { visit(*label); });
+}
 
 uint32_t text_of(Thread& thread, uint32_t scratch, Text text) {
   auto* label = text.form == Text::kLabel ? static_cast<Label*>(const_cast<void*>(text.value)) : nullptr;

@@ -10,6 +10,7 @@ struct Label {
   Name name;
   bool has_slot;                 // a ring has few, so only the first labels cross it once rather than with every use
   std::atomic<bool> off{false};  // as a channel: its regions are not recorded
+  std::atomic<bool> off_by_program{false};
 };
 
 // Null, of any form, is the empty text.
@@ -29,6 +30,8 @@ struct Text {
 
 // Never null. Past a bound on their memory, all new texts share one label.
 Label* register_label(Text text);
+
+void for_each_label(void (*visit)(Label&));
 
 // The value for a text column, as Thread::text gives it.
 uint32_t text_of(Thread& thread, uint32_t scratch, Text text);

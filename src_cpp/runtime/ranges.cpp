@@ -1,6 +1,7 @@
 #include "runtime/ranges.hpp"
 
 #include "generated/options.hpp"
+#include "runtime/channels.hpp"
 #include "runtime/containers.hpp"
 
 namespace hpcprof::ranges {
@@ -69,8 +70,7 @@ bool is_selected(Text name) {
 }
 
 Thread* thread_for(const Marker& marker) {
-  const bool off = marker.channel && marker.channel->off.load(std::memory_order_relaxed);
-  return wanted<MarkerApiRow>() && !off ? Thread::current() : nullptr;
+  return wanted<MarkerApiRow>() && channels::is_on(marker.channel) ? Thread::current() : nullptr;
 }
 
 MarkerApiRow row_for(Thread& thread, const Marker& marker, int32_t depth) {
@@ -98,22 +98,23 @@ void count_as_dropped() {
 
 void configure() {
   hold_labels_across_fork();
+  channels::configure();
   const char* name = variable(kRegionVariable);
   if (!name || !(name = strdup(name))) return;
   selected_name = name;
   if (const char* list = variable(kInstancesVariable)) selected_instances = strdup(list);
 }
 
-void mark(const Marker& marker) {
+void mark(const Marker& marker, int32_t outer) {
   Thread* thread = thread_for(marker);
   if (!thread) return;
   const Stack* stack = stacks.find(stack_key(marker.source, marker.channel));
-  MarkerApiRow row = row_for(*thread, marker, stack ? stack->depth : 0);
+  MarkerApiRow row = row_for(*thread, marker, outer + (stack ? stack->depth : 0));
   row.kind = MarkerKind::kMark;
   thread->write(row);
 }
 
-int push(const Marker& marker) {
+int push(const Marker& marker, int32_t outer) {
   Stack* stack = stack_for(stack_key(marker.source, marker.channel));
   if (!stack || stack->depth == INT32_MAX) {
     count_as_dropped();
@@ -121,7 +122,7 @@ int push(const Marker& marker) {
   }
   const size_t recorded = stack->keys.size();
   if (recorded == static_cast<size_t>(stack->depth) && recorded < kMaxRecordedDepth && stack->keys.push(0)) {
-    stack->keys.back() = start(marker, Scope::kThread, 0, stack->depth);
+    stack->keys.back() = start(marker, Scope::kThread, 0, outer + stack->depth);
   } else {
     count_as_dropped();
   }

@@ -22,11 +22,12 @@ namespace ranges {
 // From the environment, once.
 void configure();
 
-void mark(const Marker& marker);
+// `outer`, here and below, is added to the recorded depth: the ranges that the caller has open through start().
+void mark(const Marker& marker, int32_t outer = 0);
 
 // On a stack for each thread, source and channel. Both return the range's depth, from 0, or -1 where there is none.
 // A pop with none open is counted.
-int push(const Marker& marker);
+int push(const Marker& marker, int32_t outer = 0);
 int pop(MarkerSource source, Label* channel);
 
 // For a caller that pairs the two itself. Any thread may end a range. The key is never 0, and end(0) does nothing.

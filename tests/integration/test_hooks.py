@@ -90,6 +90,7 @@ def test_what_runs_in_the_job_needs_only_libc_and_exports_no_mpi():
         assert [name for name in needed if not name.startswith(("libc.", "libdl.", "libpthread.", "ld-linux"))] == []
     exported = run(need("nm"), "-D", "--defined-only", "-j", native / "libhpcprof.so").stdout.split()
     assert [name for name in exported if not name.startswith(("InitializeInjection", "__asan"))] == [
+        "hpcprof_api_v1",
         "hpcprof_rocm_configure",
         "rocprofiler_register_library_api_table",
     ]
