@@ -1,4 +1,5 @@
 // The preloaded library's start: the list of probes that work through the hook layer.
+#include "probes/caliper/probe.hpp"
 #include "probes/cuda/probe.hpp"
 #include "probes/mpi/probe.hpp"
 #include "probes/nccl/probe.hpp"
@@ -13,7 +14,7 @@ namespace hpcprof {
 namespace {
 
 constexpr void (*kProbes[])() = {
-    cuda::install, mpi::install, nccl::install, nvtx::install, opencl::install,
+    caliper::install, cuda::install, mpi::install, nccl::install, nvtx::install, opencl::install,
 };
 
 __attribute__((constructor)) void install(int argc, char** argv) {

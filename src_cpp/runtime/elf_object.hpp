@@ -46,6 +46,14 @@ class ElfObject {
   // Calls `visit(name, slot)` for each writable place where the loader puts the address of another object's symbol.
   template <class Visit>
   void for_each_import(Visit visit) const {
+    for_each_binding([&](const char* name, void** slot, bool own) {
+      if (!own) visit(name, slot);
+    });
+  }
+
+  // The same with `visit(name, slot, own)`, and also for what this object defines but reaches through the loader.
+  template <class Visit>
+  void for_each_binding(Visit visit) const {
     const auto* symbols = table<Elf64_Sym>(DT_SYMTAB);
     const auto* names = table<char>(DT_STRTAB);
     if (!symbols || !names) return;
@@ -55,8 +63,10 @@ class ElfObject {
         if (!holds_address(ELF64_R_TYPE(relocation.r_info)) || relocation.r_addend != 0) continue;
         const Elf64_Sym& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
         const uintptr_t slot = base_ + relocation.r_offset;
-        if (symbol.st_shndx == SHN_UNDEF && slot % sizeof(void*) == 0 && in_writable_segment(slot)) {
-          visit(names + symbol.st_name, reinterpret_cast<void**>(slot));
+        const bool own = symbol.st_shndx != SHN_UNDEF;
+        if (own && ELF64_R_TYPE(relocation.r_info) == kDataAddress) continue;  // vtables have very many
+        if (slot % sizeof(void*) == 0 && in_writable_segment(slot)) {
+          visit(names + symbol.st_name, reinterpret_cast<void**>(slot), own);
         }
       }
     };
@@ -73,11 +83,17 @@ class ElfObject {
   }
 
  private:
+#if defined(__x86_64__)
+  static constexpr uint64_t kDataAddress = R_X86_64_64;
+#else
+  static constexpr uint64_t kDataAddress = R_AARCH64_ABS64;
+#endif
+
   static bool holds_address(uint64_t type) {
 #if defined(__x86_64__)
-    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64;
+    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == kDataAddress;
 #else
-    return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT || type == R_AARCH64_ABS64;
+    return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT || type == kDataAddress;
 #endif
   }
 

@@ -45,6 +45,12 @@ uintptr_t executable_low, executable_high;
 std::atomic<bool> deep_binding;
 HPCPROF_THREAD_LOCAL bool applying;
 
+// Mangled C++ names all start alike, so a few more of their letters count.
+uint8_t initial(const char* name) {
+  if (name[0] != '_') return static_cast<uint8_t>(name[0]);
+  return static_cast<uint8_t>(hash_text({name, strnlen(name, 8)}) | 0x80);
+}
+
 // Runs `action` with the list of objects locked.
 template <class Action>
 void with_objects_locked(Action action) {
@@ -84,9 +90,9 @@ bool collect_imports(Scan& scan) {
     // After an unload, another object may sit at an address that we know.
     const bool known = scan.generation.unloads == applied.unloads && rewritten.find(object.low());
     if (known || object.contains(&applied) || !scan.objects.push(object.low())) return true;
-    object.for_each_import([&](const char* name, void** slot) {
+    object.for_each_binding([&](const char* name, void** slot, bool own) {
       Hook* hook = find_hook(name);
-      void* value = hook ? __atomic_load_n(slot, __ATOMIC_RELAXED) : nullptr;
+      void* value = hook && (!own || hook->own_calls) ? __atomic_load_n(slot, __ATOMIC_RELAXED) : nullptr;
       if (!value || value == hook->wrapper) return;
       // Until its first use, a lazily bound slot points back into its own object.
       (void)scan.imports.push({slot, hook, value, !object.contains(value), object.is_protected(slot, page_size)});
@@ -170,12 +176,12 @@ void add_hooks(Hook* hooks, size_t count, const char* companion) {
   for (Hook* hook = hooks; hook != hooks + count; ++hook) {
     hook->companion = companion;
     if (Hook** entry = hooks_by_name.insert(hash_text(hook->name))) *entry = hook;
-    first_letters[static_cast<unsigned char>(hook->name[0])] = true;
+    first_letters[initial(hook->name)] = true;
   }
 }
 
 Hook* find_hook(const char* name) {
-  if (!first_letters[static_cast<unsigned char>(name[0])]) return nullptr;
+  if (!first_letters[initial(name)]) return nullptr;
   Hook** hook = hooks_by_name.find(hash_text(name));
   return hook && std::strcmp((*hook)->name, name) == 0 ? *hook : nullptr;
 }

@@ -19,6 +19,7 @@ struct Hook {
   // to a second definition of the same name are left alone.
   std::atomic<void*> next{nullptr};
   const char* companion = nullptr;
+  bool own_calls = false;  // also those that the defining library makes through its own import table
 
   template <class Function>
   Function* next_as() const {

@@ -106,6 +106,7 @@ void configure() {
 }
 
 void mark(const Marker& marker, int32_t outer) {
+  if (Echo::is_on()) return;
   Thread* thread = thread_for(marker);
   if (!thread) return;
   const Stack* stack = stacks.find(stack_key(marker.source, marker.channel));
@@ -115,6 +116,7 @@ void mark(const Marker& marker, int32_t outer) {
 }
 
 int push(const Marker& marker, int32_t outer) {
+  if (Echo::is_on()) return 0;
   Stack* stack = stack_for(stack_key(marker.source, marker.channel));
   if (!stack || stack->depth == INT32_MAX) {
     count_as_dropped();
@@ -130,6 +132,7 @@ int push(const Marker& marker, int32_t outer) {
 }
 
 int pop(MarkerSource source, Label* channel) {
+  if (Echo::is_on()) return 0;
   Stack* stack = stacks.find(stack_key(source, channel));
   if (!stack || stack->depth == 0) {
     count_unmatched_pop();
@@ -144,6 +147,7 @@ int pop(MarkerSource source, Label* channel) {
 
 uint64_t start(const Marker& marker, Scope scope, uint64_t task, int32_t depth) {
   uint64_t key = new_key();
+  if (Echo::is_on()) return key | kUnrecorded;
   if (is_selected(marker.name)) key |= kSelected, window::enter_region();
   Thread* thread = thread_for(marker);
   if (!thread) return key | kUnrecorded;

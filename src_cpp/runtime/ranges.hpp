@@ -36,6 +36,19 @@ void end(uint64_t key);
 
 void count_unmatched_pop();
 
+// Held while a library that may repeat a recorded range through another interface handles it. What this thread marks,
+// pushes, pops or starts meanwhile is ignored.
+class Echo {
+ public:
+  explicit Echo(bool on = true) : before_(on_) { on_ |= on; }
+  ~Echo() { on_ = before_; }
+  static bool is_on() { return on_; }
+
+ private:
+  static inline HPCPROF_THREAD_LOCAL bool on_ = false;
+  bool before_;
+};
+
 // A row of `given_names`.
 void give_name(Named named, uint64_t id, Text name);
 

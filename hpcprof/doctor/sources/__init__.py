@@ -17,6 +17,7 @@ SOURCES = {
     "NCCL, RCCL": "collectives",
     "OpenCL": "opencl",
     "NVTX": "nvtx",
+    "Caliper": "caliper",
     "sensors": "sensors",
     "other tools": "other_tools",
 }
