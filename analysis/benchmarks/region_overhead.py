@@ -1,6 +1,6 @@
 """What a region costs its thread, from C and from Python, profiled and not, beside NVTX in the same process.
 
-    python analysis/benchmarks/region_overhead.py [--regions 20000] [--batches 50]
+    python analysis/benchmarks/region_overhead.py [--regions 2000] [--batches 50]
 
 Needs PyPI's nvtx and nvidia-nvtx. The ways to mark a region take turns, and each figure is the least CPU time of any
 batch. Profiled, hpcprof records the NVTX ranges too.
@@ -34,7 +34,7 @@ def print_table(title: str, costs: dict[str, float]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--regions", type=int, default=20_000, help="in each batch")
+    parser.add_argument("--regions", type=int, default=2000, help="in each batch")
     parser.add_argument("--batches", type=int, default=50)
     args = parser.parse_args()
     headers = next(Path(sysconfig.get_path("platlib")).glob("nvidia/*/include/nvtx3"), None)
@@ -49,11 +49,12 @@ def main() -> None:
             command += [args.regions, args.batches]
             output = Path(folder, language)
             print_table(f"{language}, not profiled", measure(*command))
-            print_table(f"{language}, profiled", measure(sys.executable, "-m", "hpcprof", "-o", output, *command))
-            recorded = len(hpcprof.open(output).events("marker_api", 0, columns=[]))
-            print(
-                f"The file holds {recorded:,} of {RECORDED_WAYS[language] * args.regions * args.batches:,} regions.\n"
-            )
+            costs = measure(sys.executable, "-m", "hpcprof", "-o", output, *command)
+            made = RECORDED_WAYS[language] * args.regions * args.batches
+            if lost := made - len(hpcprof.open(output).events("marker_api", 0, columns=[])):
+                # A region that is dropped costs less, so the least time would flatter.
+                parser.exit(1, f"{parser.prog}: {lost:,} of {made:,} regions were dropped; try fewer --batches\n")
+            print_table(f"{language}, profiled", costs)
 
 
 if __name__ == "__main__":

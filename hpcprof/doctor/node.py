@@ -49,7 +49,8 @@ class Node(NamedTuple):
 
     def _run(self, prefix: list[str], function: Callable[..., Any], arguments: Sequence[str | Path]) -> tuple[Any, str]:
         trial = child.command("hpcprof.doctor.trial", function.__module__, function.__name__, *map(str, arguments))
-        environment = {name: value for name, value in os.environ.items() if name != options.TRACE.variable}
+        filters = (options.TRACE.variable, options.CHANNELS.variable)
+        environment = {name: value for name, value in os.environ.items() if name not in filters}
         # Files, because a pipe would stay open in a process that is stuck inside a driver.
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
             process = subprocess.Popen(

@@ -10,6 +10,9 @@ namespace {
 static_assert(HPCPROF_THREAD == static_cast<int>(Scope::kThread) &&
               HPCPROF_PROCESS == static_cast<int>(Scope::kProcess) && HPCPROF_TASK == static_cast<int>(Scope::kTask));
 
+// Programs that were built with an earlier header have these places in them.
+static_assert(offsetof(hpcprof_table_v1, push) == 8 && offsetof(hpcprof_table_v1, resume) == 64);
+
 constexpr MarkerSource kSource = MarkerSource::kHpcprof;
 constexpr size_t kMaxTasks = 128 * 1024;
 
