@@ -30,6 +30,15 @@ class Collector:
         Unless `everything`, a running process keeps its open events and those that do not yet fill a chunk.
         """
 
+class RegionSweep:
+    """Nests a rank's ranges. Each array is a matrix of int64, with rows as in src_cpp/nesting/sweep.hpp."""
+
+    ALL_THREADS: int
+    def __init__(self, pauses: Array, most_paths: int, most_depth: int) -> None: ...
+    def advance(self, ranges: Array, until: int) -> Array: ...
+    def by_node(self) -> Array: ...
+    def by_label(self) -> Array: ...
+
 def keep_freed_memory() -> None:
     """Tunes malloc for the whole process, so only for one that does nothing but record."""
 

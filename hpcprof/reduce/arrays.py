@@ -1,6 +1,6 @@
 """Sorting and grouping by several integer keys."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -72,6 +72,13 @@ class Groups:
             leading &= values == np.maximum.reduceat(values, self.firsts)[self.of_row]
         rows = np.flatnonzero(leading)
         return rows[changes(self.of_row[rows])]
+
+
+def rows_by_value(values: Array) -> Iterator[tuple[int, Array]]:
+    """Each value that occurs, and its rows in order."""
+    order = np.argsort(values, kind="stable")
+    firsts = np.flatnonzero(changes(values[order]))
+    return zip(values[order[firsts]].tolist(), np.split(order, firsts[1:]), strict=False)
 
 
 def sum_by(index: Array, values: Array, length: int) -> Array:

@@ -24,6 +24,7 @@ from hpcprof.store.schema import Role
 _MOST_PENDING_CALLS = 1 << 20  # those captured in a graph never get a kernel
 _CALL = (
     "pid",
+    "tid",
     "correlation",
     "device",
     "name",
@@ -50,6 +51,8 @@ class DeviceEndpointScan(Scan[None, Mailed]):
     def add(self, table: str, rows: Columns, watermark: int) -> None:
         if table == "rccl_api":
             rows = {**rows, "one_device": np.ones(row_count(rows), bool)}
+            if self.rank.plan.has_regions:
+                rows["region"] = self.rank.regions.id_at(rows["pid"], rows["tid"], rows["start"])
             self._calls = _join(self._calls, select(rows, (rows["role"] != Role.NONE) & (rows["comm_size"] != 1)))
         elif rows["collective"].any():
             launched = (rows["collective"] != 0) & self.rank.by_name(rows["name"], names.is_communication_kernel)

@@ -32,7 +32,7 @@ def _topic(name: str, /, **fields: str) -> Topic:
 
 # `channel` hashes communicator, sender, receiver and tag. `start`, `end` and `tid` are those of the call in which the
 # rank may have waited, and `posted` is when its side of the operation began. For an operation on a device they are
-# its kernel's, and `tid` is negative.
+# its kernel's, and `tid` is negative. In a job with markers, all but SENDS also have the `region` of that call.
 _MESSAGE = {"channel": "u8", "seq": "i8", "posted": "i8", "bytes": "i8", "request": "i8", "rank": "i4"}
 _CALL = {"start": "i8", "end": "i8", "tid": "i4", "operation": "u4"}
 SENDS = _topic("sends", **_MESSAGE, cancelled="?")
@@ -82,7 +82,9 @@ class Mailer:
         rows["operation"] = self._rank.by_name(rows["name"], self._operation_id, np.uint32)
         self.mailed.samples.append(rows["start"][self._until_sample :: SAMPLE_STRIDE].copy())
         self._until_sample = (self._until_sample - len(hashes)) % SAMPLE_STRIDE
-        self.send(topic, hashes, rows)
+        if self._rank.plan.has_regions and "region" not in rows:
+            rows["region"] = self._rank.regions.id_at(rows["pid"], rows["tid"], rows["start"])
+        self.send(topic.with_region(self._rank.plan.has_regions), hashes, rows)
 
     def send(self, topic: Topic, hashes: Array, rows: Columns) -> None:
         partitions = self._rank.plan.partitions
@@ -95,7 +97,7 @@ class Mailer:
         return number
 
 
-_OPERATION = ("name", "tid", "unfinished", "role", "bytes", "comm", "seq", "peer", "root", "tag", "request")
+_OPERATION = ("name", "pid", "tid", "unfinished", "role", "bytes", "comm", "seq", "peer", "root", "tag", "request")
 
 
 class EndpointScan(Scan[None, Mailed]):

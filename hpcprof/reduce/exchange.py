@@ -34,6 +34,10 @@ class Topic:
     name: str
     dtype: np.dtype[np.void]
 
+    def with_region(self, wanted: bool) -> "Topic":
+        """With the id of a region in each row, which a job without markers is spared."""
+        return Topic(self.name, np.dtype([*self.dtype.descr, ("region", "i8")])) if wanted else self
+
 
 class Mail(Protocol):
     def send(self, topic: Topic, partitions: Array, rows: Array) -> None:
@@ -86,7 +90,7 @@ class FolderMail:
             with (box / str(os.getpid())).open("ab") as file:
                 file.write(rows.data)
         except OSError as error:
-            raise _no_scratch(self._folder.parent, error) from error
+            raise no_scratch(self._folder.parent, error) from error
 
     def _box(self, topic: Topic, partition: int) -> Path:
         return self._folder / f"{topic.name}-{partition}"
@@ -118,7 +122,7 @@ def local_workers(jobs: int, scratch: Path | None = None) -> Iterator[LocalWorke
     try:
         folder = tempfile.TemporaryDirectory(prefix="hpcprof-merge-", dir=scratch)
     except OSError as error:
-        raise _no_scratch(scratch or "the temporary folder", error) from error
+        raise no_scratch(scratch or "the temporary folder", error) from error
     # Forked workers start at once, and no rank file is open between maps for them to inherit.
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_worker) if jobs > 1 else None
     with folder:
@@ -142,5 +146,5 @@ def _run_task(task: Callable[[Item, Mail], Result], folder: Path, item: Item) ->
     return result
 
 
-def _no_scratch(folder: Path | str, error: OSError) -> HpcprofError:
+def no_scratch(folder: Path | str, error: OSError) -> HpcprofError:
     return HpcprofError(f"{folder}: cannot hold temporary files ({error.strerror}); name another with --scratch")

@@ -76,6 +76,7 @@ class Matcher:
     errors: ClockErrors
     failed: list[int]  # ranks whose files broke off after some of their endpoints were mailed
     edges: Array  # slice n lasts from edges[n] up to edges[n + 1]
+    has_regions: bool = False
 
     def __call__(self, partition: int, mail: Mail) -> Matching:
         result = Matching()
@@ -101,6 +102,7 @@ class Matcher:
         self._mail_waits(found.calls, found.awaited_at, found.awaited, kind, mail, result)
 
     def _receive(self, topic: Topic, partition: int, mail: Mail) -> Array:
+        topic = topic.with_region(self.has_regions and topic != SENDS)
         rows = mail.receive(topic, range(partition, partition + 1))
         return rows[~np.isin(rows["rank"], self.failed)] if self.failed else rows
 
@@ -120,5 +122,8 @@ class Matcher:
         fields = {name: calls[name][rows] for name in ("start", "rank", "tid", "operation")}
         fields |= {"end": end[rows], "arrival": arrival[rows], "late": late[rows], "kind": kind[rows]}
         addresses = slices.astype(np.min_scalar_type(len(self.edges)))
-        mail.send(WAITS, addresses, records(WAITS.dtype, len(rows), fields))
+        if self.has_regions:
+            fields["region"] = calls["region"][rows]
+        topic = WAITS.with_region(self.has_regions)
+        mail.send(topic, addresses, records(topic.dtype, len(rows), fields))
         result.waits_per_slice += Counter(dict(enumerate(np.bincount(slices).tolist())))

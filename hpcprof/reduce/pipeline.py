@@ -27,30 +27,44 @@ _MOST_DEFAULT_JOBS = 8  # each needs some hundred MB, and a login node is shared
 
 
 def reduce_locally(
-    directory: Path, jobs: int | None = None, partitions: int | None = None, scratch: Path | None = None
+    directory: Path,
+    jobs: int | None = None,
+    partitions: int | None = None,
+    scratch: Path | None = None,
+    channels: frozenset[str] | None = None,
 ) -> Report:
     """The report of the newest launch under `directory`, made by this node's processes."""
     with local_workers(jobs or min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS), scratch) as workers:
-        return reduce_directory(directory, workers, partitions)
+        return reduce_directory(directory, workers, partitions, scratch, channels)
 
 
-def reduce_directory(directory: Path, workers: Workers, partitions: int | None = None) -> Report:
+def reduce_directory(
+    directory: Path,
+    workers: Workers,
+    partitions: int | None = None,
+    scratch: Path | None = None,
+    channels: frozenset[str] | None = None,
+) -> Report:
     job = open_job(directory, partial(_survey_all, workers))
     partitions = partitions or 1 + job.rows("mpi_api", "mpi_requests", "rccl_api") // _PARTITION_ROWS
-    summaries = _scan(job, workers, partitions)
+    has_regions = job.rows("marker_api") > 0
+    recorded = np.array([file.info.rank for file in job.launch.files])
+    summaries = _scan(job, workers, Plan(recorded, partitions, has_regions, channels, scratch))
     mailed = summaries.of(EndpointScan)[None] + summaries.of(DeviceEndpointScan)[None]
     errors, edges = ClockErrors(job), slice_edges(mailed.samples)
 
     matching = Matching()
-    for matched in workers.map("matching", Matcher(errors, list(summaries.failed), edges), range(partitions)):
+    for matched in workers.map(
+        "matching", Matcher(errors, list(summaries.failed), edges, has_regions), range(partitions)
+    ):
         matching.absorb(matched)
 
     waits = Waits.none(job.launch.size)
     periods = plan_periods(matching.waits_per_slice)
-    for found in workers.map("tracing waits", partial(analyse_period, errors, edges), periods):
+    for found in workers.map("tracing waits", partial(analyse_period, errors, edges, has_regions), periods):
         waits.absorb(found)
 
-    results = Results(job, summaries, mailed, matching, waits)
+    results = Results(job, summaries, mailed, matching, waits, channels)
     report: Report = {}
     for analysis in ANALYSES:
         analysis.describe(results, report)
@@ -67,13 +81,12 @@ def _survey_batch(paths: Sequence[Path], mail: Mail) -> list[Survey | RankFileEr
     return [survey(path) for path in paths]
 
 
-def _scan(job: Job, workers: Workers, partitions: int) -> Summaries:
+def _scan(job: Job, workers: Workers, plan: Plan) -> Summaries:
     scans: list[ScanType] = [
         EndpointScan,
         DeviceEndpointScan,
-        *(analysis.scan for analysis in ANALYSES if analysis.scan),
+        *(analysis.scan for analysis in ANALYSES if analysis.scan and (plan.has_regions or not analysis.needs_regions)),
     ]
-    plan = Plan(np.array([file.info.rank for file in job.launch.files]), partitions)
     summaries = Summaries()
     for batch in workers.map("reading events", partial(scan_ranks, scans, plan), _batches(job)):
         summaries.absorb(batch)

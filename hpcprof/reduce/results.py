@@ -19,3 +19,4 @@ class Results:
     mailed: Mailed
     matching: Matching
     waits: Waits
+    channels: frozenset[str] | None = None  # those selected for the regions; None: all

@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -14,6 +16,8 @@ from hpcprof.reduce.arrays import LATEST
 from hpcprof.reduce.coverage import Intervals, unite
 from hpcprof.reduce.exchange import Mail
 from hpcprof.reduce.job import common_time, on_common_timeline
+from hpcprof.reduce.regions import Regions
+from hpcprof.reduce.spool import Spool
 from hpcprof.store.codec import Array, Columns
 from hpcprof.store.launches import RankFile
 from hpcprof.store.reader import RankReader
@@ -28,6 +32,9 @@ class Plan:
 
     recorded: Array  # the ranks that have a file
     partitions: int
+    has_regions: bool = False
+    channels: frozenset[str] | None = None  # those of which regions are made; None: all
+    scratch: Path | None = None
 
 
 @dataclass
@@ -39,6 +46,7 @@ class Rank:
     clock: ClockMap
     plan: Plan
     mail: Mail
+    cleanup: ExitStack  # unwound when its scan is over
 
     @property
     def number(self) -> int:
@@ -61,6 +69,14 @@ class Rank:
         counts = np.isin(rows["pid"], [0, *resumed]) | (len(resumed) == 0)
         start, end = (self.clock.to_common(rows[side][counts]) for side in ("start", "end"))
         return unite([(np.clip(start, self.start_ns, self.end_ns), np.clip(end, self.start_ns, self.end_ns))])
+
+    @cached_property
+    def regions(self) -> Regions:
+        """Made at the first use. Ask only where `plan.has_regions`."""
+        return Regions(self.reader, self.clock, self.pauses, self.plan.channels, self.new_spool)
+
+    def new_spool(self) -> Spool:
+        return self.cleanup.enter_context(closing(Spool(self.plan.scratch)))
 
     def by_name(self, names: Array, function: Callable[[str], Any], dtype: Any = bool) -> Array:
         """`function` of each row's name, called once for each name that occurs."""
@@ -116,8 +132,8 @@ def scan_ranks(
     summaries = Summaries()
     for file, clock in batch:
         try:
-            with RankReader(file.path) as reader:
-                summaries.absorb(_scan_rank(scans, Rank(file, reader, clock, plan, mail)))
+            with RankReader(file.path) as reader, ExitStack() as cleanup:
+                summaries.absorb(_scan_rank(scans, Rank(file, reader, clock, plan, mail, cleanup)))
         except RankFileError as error:
             summaries.failed[file.info.rank] = error
     return summaries

@@ -3,8 +3,9 @@
 The periods follow from the events alone, so the result does not depend on how the work is divided.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -51,6 +52,9 @@ class Waits:
     caused_ns: Array  # by rank
     lateness: dict[tuple[WaitKind, int], Lateness]  # by kind and operation
     cut_short_ns: int  # charge that might have been passed further back, had the earlier waits been in memory
+    # By the id of the innermost region, summed over threads and ranks; set-up apart.
+    waited_by_region: Counter[int] = field(default_factory=Counter)
+    device_waited_by_region: Counter[int] = field(default_factory=Counter)
 
     @staticmethod
     def none(size: int) -> "Waits":
@@ -61,6 +65,8 @@ class Waits:
         self.device_waited_ns += other.device_waited_ns
         self.caused_ns += other.caused_ns
         self.cut_short_ns += other.cut_short_ns
+        self.waited_by_region.update(other.waited_by_region)
+        self.device_waited_by_region.update(other.device_waited_by_region)
         for key, lateness in other.lateness.items():
             self.lateness[key] = self.lateness[key] + lateness if key in self.lateness else lateness
 
@@ -84,13 +90,17 @@ def plan_periods(waits_per_slice: Mapping[int, int]) -> list[Period]:
     return periods
 
 
-def analyse_period(errors: ClockErrors, edges: Array, period: Period, mail: Mail) -> Waits:
+def analyse_period(errors: ClockErrors, edges: Array, has_regions: bool, period: Period, mail: Mail) -> Waits:
     start, end = int(edges[period.own.start]), int(edges[period.own.stop])
-    waits = _longest_per_call(mail.receive(WAITS, period.loaded))
+    waits = _longest_per_call(mail.receive(WAITS.with_region(has_regions), period.loaded))
     steady, on_device = waits["kind"] != WaitKind.SETUP, waits["tid"] < 0
     starts, ends = (np.clip(waits[side], start, end) for side in ("start", "end"))
     waited, device_waited = (
         _union_by_rank(waits["rank"][rows], starts[rows], ends[rows], errors.size)
+        for rows in (steady & ~on_device, on_device)
+    )
+    by_region, device_by_region = (
+        _sum_by_region(waits["region"][rows], (ends - starts)[rows]) if has_regions else Counter()
         for rows in (steady & ~on_device, on_device)
     )
 
@@ -98,7 +108,8 @@ def analyse_period(errors: ClockErrors, edges: Array, period: Period, mail: Mail
     waits = waits.take(np.argsort(waits["end"], kind="stable"))
     own = waits["end"] >= start
     caused, cut_short = trace_causes(waits, own, int(edges[period.loaded.start]), errors.size)
-    return Waits(waited, device_waited, caused, _lateness(waits[len(waits) - int(own.sum()) :], errors), cut_short)
+    lateness = _lateness(waits[len(waits) - int(own.sum()) :], errors)
+    return Waits(waited, device_waited, caused, lateness, cut_short, by_region, device_by_region)
 
 
 def _longest_per_call(waits: Array) -> Array:
@@ -106,7 +117,13 @@ def _longest_per_call(waits: Array) -> Array:
     call = ("start", "rank", "tid")
     waits = sort_rows(waits, *(waits[name] for name in call))
     groups = Groups(*(waits[name] for name in call))
-    return waits.take(groups.greatest(waits["end"], waits["arrival"], -waits["late"], waits["operation"]))
+    region = [waits["region"]] if "region" in (waits.dtype.names or ()) else []
+    return waits.take(groups.greatest(waits["end"], waits["arrival"], -waits["late"], waits["operation"], *region))
+
+
+def _sum_by_region(region: Array, length: Array) -> Counter[int]:
+    ids, index = np.unique(region, return_inverse=True)
+    return Counter(dict(zip(ids.tolist(), sum_by(index, length, len(ids)).tolist(), strict=True)))
 
 
 def _union_by_rank(rank: Array, start: Array, end: Array, size: int) -> Array:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from hpcprof.reduce.wording import counted, duration, percent, rank_list, share_of_run, shortened, size
 from hpcprof.report.device_sections import device_sections
 from hpcprof.report.layout import MOST_ROWS, SPREAD, Report, Section, heading, paragraph, rest, spread, table
+from hpcprof.report.region_sections import region_sections
 
 _MOST_RANKS = 5
 _MOST_WARNINGS = 12
@@ -17,7 +18,6 @@ _TITLES = {
     "memory_allocation": "Allocations",
     "mpi_api": "MPI calls",
     "rccl_api": "RCCL and NCCL calls",
-    "marker_api": "Markers",
     "hip_api": "HIP calls",
     "hsa_api": "HSA calls",
     "cuda_api": "CUDA calls",
@@ -35,10 +35,13 @@ _WAIT_KINDS = {
 
 
 def sections(report: Report, flat: bool) -> Section:
-    for section in (_opening, _data, _endings, _time, _findings, _late, device_sections):
+    for section in (_opening, _data, _endings, _time, _findings, _late):
         yield from section(report)
+    yield from region_sections(report, flat)
+    yield from device_sections(report)
     for category in sorted(report["totals"], key=[*_TITLES, *report["totals"]].index):
-        yield from _totals(report, category, None if flat else MOST_ROWS)
+        if category != "marker_api":  # the regions say more
+            yield from _totals(report, category, None if flat else MOST_ROWS)
 
 
 def _opening(report: Report) -> Section:

@@ -7,6 +7,7 @@
 
 #include "collector/collector.hpp"
 #include "collector/shuffle.hpp"
+#include "nesting/sweep.hpp"
 
 namespace py = pybind11;
 
@@ -84,6 +85,34 @@ std::string demangle(const std::string& symbol) {
   return text ? text : "";
 }
 
+using Matrix = py::array_t<int64_t, py::array::c_style>;
+
+template <class Row>
+std::vector<Row> from_matrix(const Matrix& matrix) {
+  if (matrix.ndim() != 2 || matrix.shape(1) * sizeof(int64_t) != sizeof(Row)) throw py::value_error("wrong shape");
+  const auto* rows = reinterpret_cast<const Row*>(matrix.data());
+  return {rows, rows + matrix.shape(0)};
+}
+
+template <class Row>
+Matrix to_matrix(const std::vector<Row>& rows) {
+  return Matrix({rows.size(), sizeof(Row) / sizeof(int64_t)}, reinterpret_cast<const int64_t*>(rows.data()));
+}
+
+void define_region_sweep(py::module_& module) {
+  py::class_<RegionSweep>(module, "RegionSweep")
+      .def(py::init([](const Matrix& pauses, size_t most_paths, size_t most_depth) {
+        return new RegionSweep(from_matrix<RegionSweep::Pause>(pauses), most_paths, most_depth);
+      }))
+      .def_readonly_static("ALL_THREADS", &RegionSweep::kAllThreads)
+      .def("advance",
+           [](RegionSweep& sweep, const Matrix& ranges, int64_t until) {
+             return to_matrix(sweep.advance(from_matrix<RegionSweep::Range>(ranges), until));
+           })
+      .def("by_node", [](const RegionSweep& sweep) { return to_matrix(sweep.by_node()); })
+      .def("by_label", [](const RegionSweep& sweep) { return to_matrix(sweep.by_label()); });
+}
+
 }  // namespace
 }  // namespace hpcprof
 
@@ -93,6 +122,7 @@ PYBIND11_MODULE(_collector, module) {
   module.def("keep_freed_memory", [] { mallopt(M_MMAP_THRESHOLD, 32 << 20), mallopt(M_TRIM_THRESHOLD, 64 << 20); });
   module.def("demangle", demangle);
   module.def("shuffled", shuffled);
+  define_region_sweep(module);
   py::class_<Batch>(module, "Batch")
       .def_readonly("process", &Batch::process)
       .def_readonly("pid", &Batch::pid)

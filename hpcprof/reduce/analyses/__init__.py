@@ -10,12 +10,14 @@ from hpcprof.reduce.analyses import (
     hang,
     memory,
     ranks,
+    regions,
     stragglers,
     time_split,
     totals,
     trust,
     verdict,
 )
+from hpcprof.reduce.region_scan import RegionScan
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import ScanType
 
@@ -24,6 +26,7 @@ from hpcprof.reduce.scan import ScanType
 class Analysis:
     describe: Callable[[Results, Report], None]  # may read what the analyses above it wrote
     scan: ScanType | None = None  # its part of the pass over each rank file
+    needs_regions: bool = False  # that part is left out in a job without markers
 
 
 ANALYSES = (
@@ -33,6 +36,7 @@ ANALYSES = (
     Analysis(device_collectives.describe, device_collectives.DeviceCollectiveScan),
     Analysis(totals.describe, totals.TotalsScan),
     Analysis(memory.describe, memory.MemoryScan),
+    Analysis(regions.describe, RegionScan, needs_regions=True),
     Analysis(stragglers.describe),
     Analysis(hang.describe, hang.MembersScan),
     Analysis(trust.describe),

@@ -13,6 +13,7 @@ from hpcprof.store.codec import Array, Columns
 from hpcprof.store.schema import CATEGORIES, TABLES, Direction, RequestState, Role, Special
 
 MOST_NAMES = 1000  # per category. Markers that carry a step's number would otherwise swell the report without limit.
+_MOST_NAMES_PER_RANK = 1 << 14
 
 Key = tuple[str, str, int]  # category, name and, for a copy, direction
 
@@ -27,10 +28,12 @@ class Total:
     bytes: int
     longest_ns: int  # of the events that finished
     time: Spread
+    names: int  # the most that its category has on one rank
 
     def __add__(self, other: "Total") -> "Total":
         longest = max(self.longest_ns, other.longest_ns)
-        return Total(self.count + other.count, self.bytes + other.bytes, longest, self.time + other.time)
+        names = max(self.names, other.names)
+        return Total(self.count + other.count, self.bytes + other.bytes, longest, self.time + other.time, names)
 
 
 class TotalsScan(Scan[Key, Total]):
@@ -62,9 +65,14 @@ class TotalsScan(Scan[Key, Total]):
         totals = {}
         for (category, direction), sums in self._sums.items():
             used = np.flatnonzero(sums.any(axis=0))
+            distinct = len(used)
+            if category == "marker_api":
+                used = used[np.argsort(-sums[1, used], kind="stable")[:_MOST_NAMES_PER_RANK]]
             texts = self.rank.reader.names[used]
             for name, (count, time, longest, moved) in zip(texts, sums[:, used].T.tolist(), strict=True):
-                totals[category, name, direction] = Total(count, moved, longest, Spread.of(self.rank.number, time))
+                totals[category, name, direction] = Total(
+                    count, moved, longest, Spread.of(self.rank.number, time), distinct
+                )
         return totals
 
     def _add(self, category: str, rows: Columns, direction: int = 0) -> None:
@@ -105,7 +113,8 @@ def describe(results: Results, report: Report) -> None:
         if totals:
             totals.sort(key=lambda item: (-item[1].time.total, item[0]))
             entries = [_entry(*item) for item in totals[:MOST_NAMES]]
-            report["totals"][category] = {"distinct_names": len(totals), "by_name": entries}
+            distinct = max(len(totals), *(total.names for _, total in totals))
+            report["totals"][category] = {"distinct_names": distinct, "by_name": entries}
     report["copies"] = _by_direction(by_category["memory_copy"])
 
 

@@ -1,0 +1,46 @@
+"""Arrays that one rank's scan puts aside: in memory while they are small, then in a temporary file."""
+
+import contextlib
+import math
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcprof.reduce.exchange import no_scratch
+from hpcprof.store.codec import Array
+
+_MEMORY_BYTES = 16 << 20
+
+
+class Ticket(NamedTuple):
+    offset: int
+    shape: tuple[int, ...]
+
+
+class Spool:
+    """Holds arrays of int64."""
+
+    def __init__(self, scratch: Path | None) -> None:
+        self._scratch = scratch
+        self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES, dir=str(scratch) if scratch else None)  # noqa: SIM115
+        self._size = 0
+
+    def put(self, values: Array) -> Ticket:
+        ticket = Ticket(self._size, values.shape)
+        try:
+            self._file.seek(self._size)
+            self._size += self._file.write(values.astype(np.int64, copy=False).tobytes())
+            self._file.flush()
+        except OSError as error:
+            raise no_scratch(self._scratch or tempfile.gettempdir(), error) from error
+        return ticket
+
+    def get(self, ticket: Ticket) -> Array:
+        self._file.seek(ticket.offset)
+        return np.frombuffer(self._file.read(8 * math.prod(ticket.shape)), np.int64).reshape(ticket.shape)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # on a full disk, which `put` has reported
+            self._file.close()
