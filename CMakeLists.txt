@@ -87,7 +87,7 @@ add_dependencies(collector generate)
 target_link_libraries(collector PUBLIC Threads::Threads)
 if(HPCPROF_COLLECTOR)
   find_package(pybind11 CONFIG REQUIRED)
-  pybind11_add_module(_collector NO_EXTRAS src_cpp/collector/module.cpp)
+  pybind11_add_module(_collector NO_EXTRAS src_cpp/collector/module.cpp src_cpp/supervisor/environment.cpp)
   target_link_libraries(_collector PRIVATE collector)
   install(TARGETS _collector DESTINATION hpcprof)
 

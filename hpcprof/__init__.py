@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from os import PathLike
 
     from hpcprof.api.run import Run
+    from hpcprof.collection.collector import Collector as Collector
+    from hpcprof.errors import CollectorWarning as CollectorWarning
     from hpcprof.regions import Region as Region
     from hpcprof.regions import disable_channel as disable_channel
     from hpcprof.regions import enable_channel as enable_channel
@@ -20,6 +22,7 @@ __version__ = "0.1.0"
 
 # The module of each name that is loaded at its first use.
 _LAZY = dict.fromkeys(("Region", "disable_channel", "enable_channel", "mark", "pause", "region", "resume"), "regions")
+_LAZY |= {"Collector": "collection.collector", "CollectorWarning": "errors"}
 
 if not TYPE_CHECKING:  # a type checker would take it to mean that any name exists
 

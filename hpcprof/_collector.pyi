@@ -1,3 +1,5 @@
+from typing import overload
+
 from hpcprof.store.codec import Array, Columns
 
 class Batch:
@@ -20,7 +22,10 @@ class Batch:
 class Collector:
     """Drains the rings that arrive on `listener`. `ticks` and `ns` were read together before any process recorded."""
 
-    def __init__(self, listener: int, ticks: int, ns: int) -> None: ...
+    @overload
+    def __init__(self, listener: int, ticks: int, ns: int, /) -> None: ...
+    @overload
+    def __init__(self, listener: int, max_backlog_bytes: int, /) -> None: ...
     def fileno(self) -> int:
         """Readable when a harvest is due."""
 
@@ -41,6 +46,9 @@ class RegionSweep:
 
 def keep_freed_memory() -> None:
     """Tunes malloc for the whole process, so only for one that does nothing but record."""
+
+def name_as_tool(library: bytes) -> None:
+    """Sets the variables through which vendors' runtimes find the probes. `os.environ` does not see them."""
 
 def shuffled(values: Array) -> bytes | None:
     """What HDF5's shuffle filter makes of contiguous values. None if they are all the same."""

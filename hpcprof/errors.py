@@ -15,3 +15,7 @@ class RankFileError(HpcprofError):
 
     def __str__(self) -> str:
         return f"{self.path}: {self.reason}"
+
+
+class CollectorWarning(UserWarning):
+    """Something that an hpcprof.Collector could not record."""

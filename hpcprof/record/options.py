@@ -28,7 +28,16 @@ class Option(NamedTuple):
         return "HPCPROF_" + self.name.upper()
 
     def value(self) -> str:
-        return os.environ.get(self.variable) or self.default
+        return (os.environ.get(self.variable) if _chosen is None else _chosen.get(self)) or self.default
+
+
+_chosen: dict[Option, str] | None = None
+
+
+def choose(values: dict[Option, str] | None) -> None:
+    """In place of the variables, for a recorder in a process whose environment is not its own. None ends that."""
+    global _chosen
+    _chosen = values
 
 
 OUTPUT = Option("output", "DIR", "where the rank files go (default: hpcprof-<launch>)", short_flag="-o")

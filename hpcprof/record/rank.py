@@ -7,19 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from hpcprof._collector import Batch
 from hpcprof.clock import node
 from hpcprof.clock.sampler import Sample
 from hpcprof.record import kernel_names, options, paths, selection
 from hpcprof.record.description import Description
 from hpcprof.record.launchers import Placement
 from hpcprof.record.sensors.monitor import DeviceSample, maker_of
+from hpcprof.record.source import Batch, Blocks
 from hpcprof.store.codec import Array, Columns
 from hpcprof.store.info import OpenCall, RankInfo, Status
 from hpcprof.store.schema import TABLES
 from hpcprof.store.writer import RankWriter, Rows
-
-Blocks = list[tuple[str, Columns]]
 
 _MAX_OPEN_CALLS = 64
 _MAX_WARNINGS = 32
@@ -47,6 +45,8 @@ class _Numbers:
 
 class _NoFile:
     """In place of the writer, for a rank that --ranks leaves out."""
+
+    descriptor = None
 
     def intern(self, text: str | bytes) -> int:
         return 0
@@ -102,6 +102,16 @@ class Rank:
     @property
     def is_running(self) -> bool:
         return bool(self._live)
+
+    @property
+    def dropped(self) -> int:
+        """By the processes that have ended."""
+        return self._ended.dropped
+
+    @property
+    def descriptor(self) -> int | None:
+        """That of the file, while it is open."""
+        return self._writer.descriptor
 
     def add(self, batch: Batch, blocks: Blocks) -> None:
         self.has_processes = True

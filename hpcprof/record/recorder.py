@@ -3,13 +3,13 @@
 import time
 from dataclasses import dataclass
 
-from hpcprof._collector import Batch, Collector
 from hpcprof.clock.sampler import ClockSampler
 from hpcprof.record import launchers, options, paths
 from hpcprof.record.description import Description, parse_description
 from hpcprof.record.launchers import Placement
 from hpcprof.record.rank import Rank
 from hpcprof.record.sensors.monitor import SensorMonitor
+from hpcprof.record.source import Batch, Source
 from hpcprof.store.codec import Columns
 
 
@@ -24,7 +24,7 @@ class _Process:
 class Recorder:
     """Usually there is one rank, the task's own. Where the task is itself a launcher, its workers have theirs."""
 
-    def __init__(self, collector: Collector, task: Description, placement: Placement) -> None:
+    def __init__(self, collector: Source, task: Description, placement: Placement) -> None:
         self._collector = collector
         self._task, self._placement = task, placement
         self._texts: list[bytes] = []
@@ -84,6 +84,12 @@ class Recorder:
                 state, code = ("exited", 0) if exit_code == 0 else ("lost", None)
                 rank.close(self._now_ns if rank.is_running else rank.end_ns, state, code, self._cpu_ns())
 
+    def stop_helpers(self) -> None:
+        """For a recording that has failed, in a process that goes on."""
+        if self._sampler:
+            self._sampler.stop()
+        self._sensors.stop()
+
     def _admit(self, batch: Batch) -> _Process:
         description = parse_description(batch.description, self._now_ns)
         self._pmi_server = description.pmi_server or self._pmi_server  # a worker's child may have closed PMI_FD
@@ -127,6 +133,8 @@ class Recorder:
                 process.exit_code = int(value)
             elif key == "warning":
                 process.rank.warn(value)
+            elif key == "mpi.joined_late":
+                process.rank.info.mpi_joined_late = True
             elif key.startswith("library."):
                 process.rank.info.libraries[key.removeprefix("library.")] = value
 
@@ -159,5 +167,8 @@ class Recorder:
         for rank in self.ranks:
             rank.add_device_samples(samples, self._sensors.failures)
 
+    def _own_cpu_ns(self) -> int:
+        return time.process_time_ns()
+
     def _cpu_ns(self) -> int:
-        return (time.process_time_ns() + self._sensors.cpu_ns) // max(1, len(self.placements))
+        return (self._own_cpu_ns() + self._sensors.cpu_ns) // max(1, len(self.placements))

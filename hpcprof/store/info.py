@@ -29,6 +29,7 @@ class RankInfo:
     writer: str = ""  # the release that wrote the file
     end_state: str = "running"  # or "exited" or "signaled"; "lost" where the recorder could not learn which
     exit_code: int | None = None  # 128 plus the signal's number after a signal, as in a shell
+    mpi_joined_late: bool = False  # its counts of collectives and messages began after MPI_Init
     selected_ranks: str = ""  # what --ranks was given, as in "0-3,7"
 
 

@@ -41,6 +41,7 @@ class RankWriter:
             for name in tail.SLOTS
         ]
         self._file.swmr_mode = True
+        self.descriptor: int | None = self._file.id.get_vfd_handle()  # None once closed
         self._flushes = 0
         self._names: dict[bytes, int] = {}
         self._new_names: list[bytes] = []
@@ -79,6 +80,7 @@ class RankWriter:
             self._seal(name, partial=True)
         for _ in self._slots:  # both, so that damage to one cannot bring back an earlier state unnoticed
             self._write_tail(status, {}, closed=True)
+        self.descriptor = None
         self._file.close()
 
     def _seal(self, table: str, partial: bool) -> None:

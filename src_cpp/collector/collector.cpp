@@ -10,8 +10,6 @@
 namespace hpcprof {
 namespace {
 
-// Past this the rings are left to fill, and the application's probes wait or drop.
-constexpr size_t kMaxBacklogBytes = size_t{32} << 20;
 constexpr long kPidfdOpen = 434;  // the same on all architectures, and not in older headers
 
 Descriptor make_event() {
@@ -29,8 +27,13 @@ void clear_event(const Descriptor& event) {
 
 }  // namespace
 
-Collector::Collector(int listener, ClockAnchor first)
-    : intake_(listener), timebase_(first), ready_(make_event()), wake_(make_event()), thread_([this] { serve(); }) {}
+Collector::Collector(int listener, ClockAnchor first, size_t max_backlog)
+    : max_backlog_(max_backlog),
+      intake_(listener),
+      timebase_(first),
+      ready_(make_event()),
+      wake_(make_event()),
+      thread_([this] { serve(); }) {}
 
 Collector::~Collector() {
   {
@@ -48,7 +51,7 @@ void Collector::serve() {
     if (stopping_) return;
     clear_event(wake_);
     const bool any_ended = look_around();
-    if (backlog_bytes() < kMaxBacklogBytes) drain();
+    if (backlog_bytes() < max_backlog_) drain();
     if (any_ended || backlog_bytes()) raise_event(ready_);
     watched = {{wake_.get(), POLLIN, 0}};
     intake_.add_to(watched);

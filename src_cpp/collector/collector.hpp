@@ -38,7 +38,10 @@ struct Harvest {
 class Collector {
  public:
   // Takes over `listener`. `first` was read before any process could record.
-  Collector(int listener, ClockAnchor first);
+  // Past so many bytes that await a harvest the rings are left to fill, and the application's probes wait or drop.
+  static constexpr size_t kUsualBacklog = size_t{32} << 20;
+
+  Collector(int listener, ClockAnchor first, size_t max_backlog = kUsualBacklog);
   ~Collector();
 
   // Readable when there is enough to be worth a harvest before the next flush.
@@ -70,6 +73,7 @@ class Collector {
   size_t backlog_bytes() const;
   Batch take_batch(Process& process, int64_t now_ns, bool all);
 
+  const size_t max_backlog_;
   std::mutex mutex_;
   Intake intake_;
   Texts texts_;

@@ -8,6 +8,7 @@
 #include "collector/collector.hpp"
 #include "collector/shuffle.hpp"
 #include "nesting/sweep.hpp"
+#include "supervisor/environment.hpp"
 
 namespace py = pybind11;
 
@@ -121,6 +122,7 @@ PYBIND11_MODULE(_collector, module) {
   // Otherwise every harvest gives its buffers back to the kernel, and a fifth of the time goes to page faults.
   module.def("keep_freed_memory", [] { mallopt(M_MMAP_THRESHOLD, 32 << 20), mallopt(M_TRIM_THRESHOLD, 64 << 20); });
   module.def("demangle", demangle);
+  module.def("name_as_tool", name_as_tool);
   module.def("shuffled", shuffled);
   define_region_sweep(module);
   py::class_<Batch>(module, "Batch")
@@ -136,6 +138,8 @@ PYBIND11_MODULE(_collector, module) {
       .def("take_open_rows", [](Batch& batch) { return take_blocks(batch.open); });
   py::class_<Collector>(module, "Collector")
       .def(py::init([](int listener, int64_t ticks, int64_t ns) { return new Collector(listener, {ticks, ns}); }))
+      .def(py::init(
+          [](int listener, size_t max_backlog) { return new Collector(listener, read_anchor(), max_backlog); }))
       .def("fileno", &Collector::ready_descriptor)
       .def("harvest", harvest);
 }

@@ -1,4 +1,6 @@
 // The preloaded library's start: the list of probes that work through the hook layer.
+#include "probes/install.hpp"
+
 #include "probes/caliper/probe.hpp"
 #include "probes/cuda/probe.hpp"
 #include "probes/mpi/probe.hpp"
@@ -20,15 +22,18 @@ constexpr void (*kProbes[])() = {
 __attribute__((constructor)) void install(int argc, char** argv) {
   KeepErrno keep;
   configure(argc, argv);
-  if (!settings.recording) return;
+  if (settings.recording) install_probes();
+}
+
+}  // namespace
+
+void install_probes() {
   window::configure();
   ranges::configure();
   install_loader_hooks();
   for (auto install_probe : kProbes) install_probe();
   apply_hooks();
 }
-
-}  // namespace
 
 // AddressSanitizer ends a program in which any library is loaded before its own, for fear that it replaces malloc.
 extern "C" __attribute__((visibility("default"))) const char* __asan_default_options() {

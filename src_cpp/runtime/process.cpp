@@ -166,13 +166,15 @@ void select_events() {
   const bool listed = trace && *trace;
   settings.level = level && *level ? std::atoi(level) : listed ? kEverything : std::atoi(kLevelDefault);
   if (!listed && settings.level == kEssential) trace = "kernel_dispatch,mpi_api,rccl_api";
+  uint32_t tables = 0;
   for (size_t table = 0; table < kTableCount; ++table) {
     const char* category = kTables[table == MpiRequestsRow::kTable ? MpiApiRow::kTable : table].name;
     const bool needed = !kTables[table].has_intervals || table == PausesRow::kTable ||
                         (table == MarkerApiRow::kTable && variable(kRegionVariable));
     const bool on = needed || !trace || !*trace || is_listed(category, trace);
-    settings.tables |= uint32_t{on} << table;
+    tables |= uint32_t{on} << table;
   }
+  settings.tables = tables;
 }
 
 }  // namespace
@@ -197,6 +199,11 @@ void configure(int argc, char** argv) {
   if (pmi && getsockopt(std::atoi(pmi), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0) pmi_server = peer.pid;
   argument_count = argc;
   arguments = argv;
+}
+
+void want_no_events() {
+  for (size_t table = 0; table < kTableCount; ++table)
+    settings.tables &= ~(uint32_t{kTables[table].has_intervals} << table);
 }
 
 RingHeader* create_ring() {

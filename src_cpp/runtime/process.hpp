@@ -14,6 +14,7 @@ struct Settings {
   size_t ring_bytes = 0;
   uint32_t tables = 0;  // a bit for each that is recorded
   int level = 0;
+  int collection = 0;  // which hpcprof.Collector of this process is the latest, from 1; 0 under the supervisor
 };
 extern Settings settings;
 
@@ -32,8 +33,11 @@ bool wanted(Level level = kEssential) {
   return (settings.tables >> Row::kTable & 1) && level <= settings.level;
 }
 
-// Reads the environment once, before the application can change it.
+// Reads the environment: once, before the application can change it, or as each hpcprof.Collector starts.
 void configure(int argc, char** argv);
+
+// Keeps only the tables that describe, such as communicators: a later collection will need those.
+void want_no_events();
 
 // The cheapest time stamp that this machine has.
 inline int64_t now() { return settings.unit == TimeUnit::kCounter ? read_counter() : node_ns(); }

@@ -8,11 +8,11 @@
 namespace hpcprof {
 namespace {
 
-void deliver(bool aloud, const char* format, va_list values) {
+void deliver(bool aloud, const char* format, va_list values, const char* key = "warning") {
   char text[1000];
   std::vsnprintf(text, sizeof text, format, values);
   if (aloud) warn("%s", text);
-  if (Thread* thread = Thread::current()) thread->note("warning", text);
+  if (Thread* thread = Thread::current()) thread->note(key, text);
 }
 
 }  // namespace
@@ -28,6 +28,15 @@ void tell(const char* format, ...) {
   va_list values;
   va_start(values, format);
   deliver(true, format, values);
+  va_end(values);
+}
+
+void report_late(const char* source, const char* format, ...) {
+  char key[64];
+  std::snprintf(key, sizeof key, "late.%s", source);
+  va_list values;
+  va_start(values, format);
+  deliver(false, format, values, key);
   va_end(values);
 }
 

@@ -10,8 +10,8 @@ namespace hpcprof::window {
 namespace {
 
 // The bits of `state`. The recorder knows the deadlines itself, so only the first two leave a row in `pauses`.
-constexpr uint32_t kByProgram = 1, kOutsideRegion = 2, kOutsideDeadlines = 4, kDeadlineAhead = 8;
-constexpr uint32_t kToAnnounce = kByProgram | kOutsideRegion, kClosed = kToAnnounce | kOutsideDeadlines;
+constexpr uint32_t kByProgram = 1, kOutsideRegion = 2, kOutsideDeadlines = 4, kDeadlineAhead = 8, kNoCollection = 16;
+constexpr uint32_t kToAnnounce = kByProgram | kOutsideRegion, kClosed = kToAnnounce | kOutsideDeadlines | kNoCollection;
 
 Mutex mutex;
 int64_t from_ns, until_ns = kNever;
@@ -111,6 +111,20 @@ void leave_region() {
     if (open_regions && !--open_regions) change(kOutsideRegion, true, "--region");
   });
 }
+
+void begin_collection(bool paused) {
+  resume();
+  if (paused) on_request([] { change(kByProgram, true, "start_paused"); });
+  Lock lock(mutex);
+  change(kNoCollection, false);
+}
+
+void end_collection() {
+  Lock lock(mutex);
+  change(kNoCollection, true);
+}
+
+bool between_collections() { return state.load(std::memory_order_relaxed) & kNoCollection; }
 
 void announce() {
   Lock lock(mutex);

@@ -45,6 +45,11 @@ void resume();
 void enter_region();
 void leave_region();
 
+// Around each hpcprof.Collector. A pause does not outlast the collection that it was asked of.
+void begin_collection(bool paused);
+void end_collection();
+bool between_collections();
+
 // For the runtime: once this process has its first ring, and in the child of a fork.
 void announce();
 void forget_after_fork();

@@ -67,11 +67,15 @@ void set_window(int64_t start_ns) {
 
 void inject_probes(const char* library, const char* socket_name) {
   preload(library);
+  setenv(kSocketVariable, socket_name, 1);
+  name_as_tool(library);
+}
+
+void name_as_tool(const char* library) {
   list_rocm_tool(library);
   // NVTX and CUDA each have room for one tool. Where another has it, the probe says so in the report.
   if (!variable(nvtx::kInjectionVariable)) setenv(nvtx::kInjectionVariable, library, 1);
   if (!variable(cuda::kInjectionVariable)) setenv(cuda::kInjectionVariable, library, 1);
-  setenv(kSocketVariable, socket_name, 1);
   if (!variable(kTimerVariable) || equal(variable(kTimerVariable), "auto")) {
     setenv(kTimerVariable, kernel_uses_counter() ? "counter" : "system", 1);
   }

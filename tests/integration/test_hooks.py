@@ -91,6 +91,8 @@ def test_what_runs_in_the_job_needs_only_libc_and_exports_no_mpi():
     exported = run(need("nm"), "-D", "--defined-only", "-j", native / "libhpcprof.so").stdout.split()
     assert [name for name in exported if not name.startswith(("InitializeInjection", "__asan"))] == [
         "hpcprof_api_v1",
+        "hpcprof_collection_start",
+        "hpcprof_collection_stop",
         "hpcprof_rocm_configure",
         "rocprofiler_register_library_api_table",
     ]

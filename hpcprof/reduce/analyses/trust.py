@@ -45,6 +45,7 @@ def describe(results: Results, report: Report) -> None:
         *_from_ranks(results),
         *_about_clocks(report),
         *_about_matching(report),
+        *_about_late_starts(results, report),
     ]
 
 
@@ -150,3 +151,16 @@ def _about_matching(report: Report) -> Iterator[str]:
     # Where two ranks last met long ago, a little is always cut short; it matters only if it could move the verdict.
     if (cut := report["waits"]["cut_short_ns"]) * 100 > report["waits"]["total_ns"]:
         yield f"To bound memory, {duration(cut)} of waiting was traced only part of the way back to its origin."
+
+
+def _about_late_starts(results: Results, report: Report) -> Iterator[str]:
+    """Ranks number their operations from their first Collector on, and cannot ask each other where that was."""
+    late = [file.info.rank for file in results.job.launch.files if file.info.mpi_joined_late]
+    matching = report["matching"]
+    lone = any(reason in matching["unmatched_endpoints"] for reason in ("no_receive", "no_send", "sizes_differ"))
+    lacking = matching["incomplete_collectives"] and not report["missing_ranks"]
+    if late and (lone or lacking or matching["inconsistent_collectives"] or matching["causality_violations"]):
+        yield (
+            f"Do not trust the waits: {rank_list(late)} started a Collector after MPI_Init, and the ranks' calls do "
+            "not line up. Start and stop it at the same point of the program on every rank."
+        )

@@ -20,7 +20,7 @@ size_t spare_count, made_count;
 
 std::atomic<uint64_t> lent, returned;
 std::atomic<uint64_t> enabled_kinds;
-std::atomic<bool> default_clock, disowned;
+std::atomic<bool> default_clock, disowned, tried_migrations;
 
 uint64_t read_clock() { return static_cast<uint64_t>(default_clock ? wall_ns() : node_ns()); }
 
@@ -73,6 +73,8 @@ bool is_enabled(uint32_t kind) { return enabled_kinds >> kind & 1; }
 
 Result enable_activities() {
   start_records();
+  default_clock = tried_migrations = false;
+  enabled_kinds = 0;
   // Should this fail, records come on the wall clock, and are converted.
   library.cuptiActivityRegisterTimestampCallback(read_clock);
   if (const Result result = library.cuptiActivityRegisterCallbacks(lend_buffer, receive_buffer)) return result;
@@ -91,8 +93,7 @@ Result enable_activities() {
 }
 
 void enable_migrations() {
-  static std::atomic<bool> tried;
-  if (!wanted<MemoryCopyRow>() || tried.exchange(true)) return;
+  if (!wanted<MemoryCopyRow>() || tried_migrations.exchange(true)) return;
   // The scope and the device are deprecated. These are the values in NVIDIA's sample.
   MigrationConfig counters[] = {{kSingleDeviceScope, kMigrationHtoD, 0, 1},
                                 {kSingleDeviceScope, kMigrationDtoH, 0, 1},

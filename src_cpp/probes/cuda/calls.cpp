@@ -102,7 +102,7 @@ void select_calls(Subscriber subscriber) {
       function.traits = traits_of(name);
       function.recorded = wanted<CudaApiRow>(level_of(domain, function.traits));
       if (!function.recorded && !is_needed(function.traits)) continue;
-      function.name.text = strndup(function.traits.name.data(), function.traits.name.size());
+      if (!function.name.text) function.name.text = strndup(function.traits.name.data(), function.traits.name.size());
       any |= function.name.text && library.cuptiEnableCallback(1, subscriber, domain, id) == kSuccess;
     }
     if (!any && (wanted<CudaApiRow>(kLaunchOrWait) || wanted<KernelDispatchRow>())) {

@@ -67,6 +67,7 @@ bool wait_for(Condition done) {
 
 void start_flusher() {
   pthread_t thread;
+  order = Order::kGoOn;
   running = true;
   if (pthread_create(&thread, nullptr, run, nullptr) == 0) {
     pthread_detach(thread);

@@ -1,6 +1,7 @@
 // The entry point, and who has CUPTI: it serves one client, so the probe gives way to any other.
 #include "probes/cuda/probe.hpp"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -76,13 +77,16 @@ void on_callback(void*, Domain domain, uint32_t id, const void* data) {
   }
 }
 
-void collect_the_rest() {
-  if (!finish_flusher()) {
+// False if CUPTI is stuck.
+bool collect_the_rest() {
+  const bool finished = finish_flusher();
+  if (!finished) {
     tell("The last of CUDA's records are missing: CUPTI did not return them in time.");
   } else if (wanted<KernelDispatchRow>() && launched_a_kernel() && !saw_a_kernel()) {
     tell(
         "CUDA kernels were launched, but CUPTI reported none. Another tool in the process may have taken its records.");
   }
+  return finished;
 }
 
 void finish_at_exit() {
@@ -113,23 +117,44 @@ bool start() {
   select_calls(subscriber);
   library.cuptiGetLastError();  // clears it, or a later client would take our errors for its own
   start_flusher();
+  if (owner) return true;
   owner = getpid();
   pthread_atfork(nullptr, nullptr, forget_after_fork);
   std::atexit(finish_at_exit);  // last, so that it runs before any handler of CUPTI's
   return true;
 }
 
-// Leaves CUPTI as a first client would find it.
+// Leaves CUPTI as a first client would find it. False if it is stuck.
+bool let_go() {
+  disable_activities();
+  const bool finished = collect_the_rest();
+  library.cuptiUnsubscribe(subscriber);
+  restore_defaults();
+  library.cuptiGetLastError();
+  return finished;
+}
+
+bool driver_is_initialised() {
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  auto* get_count = reinterpret_cast<int (*)(int*)>(driver ? dlsym(driver, "cuDeviceGetCount") : nullptr);
+  int count;
+  const bool initialised = get_count && get_count(&count) == kSuccess;
+  if (driver) dlclose(driver);
+  dlerror();
+  return initialised;
+}
+
+void start_once() {
+  if (change(State::kClaimed, State::kOver)) tell_of_other_tool();
+  if (change(State::kUnused, State::kStarting)) change(State::kStarting, start() ? State::kRecording : State::kOver);
+}
+
 void give_way(const char* function) {
   KeepErrno keep;
   if (change(State::kUnused, State::kClaimed) || getpid() != owner || !change(State::kRecording, State::kStopping)) {
     return;
   }
-  disable_activities();
-  collect_the_rest();
-  library.cuptiUnsubscribe(subscriber);
-  restore_defaults();
-  library.cuptiGetLastError();
+  let_go();
   state = State::kOver;
   tell("CUDA is recorded only until the program took over CUPTI with %s, as torch.profiler does.", function);
 }
@@ -165,12 +190,27 @@ void install() {
   report("CUDA is not recorded: %s names another tool (%.400s). Unset it to record CUDA.", kInjectionVariable, path);
 }
 
+void attach_late() {
+  const char* path = variable(kInjectionVariable);
+  if (!is_wanted() || !path || !is_this_library(path) || !driver_is_initialised()) return;
+  if (state == State::kOver)
+    return report_late("cuda", "CUDA is not recorded: CUPTI failed, or went to another tool, before start().");
+  start_once();
+}
+
+void detach(int64_t deadline_ns) {
+  if (getpid() != owner || state != State::kRecording) return;
+  // CUPTI keeps a buffer until all the work in it has ended.
+  for (flush_now(); state == State::kRecording && holds_buffers() && node_ns() < deadline_ns; flush_now())
+    sleep_ns(1'000'000);
+  if (change(State::kRecording, State::kStopping)) state = let_go() ? State::kUnused : State::kOver;
+}
+
 // Always a success, since the application is to go on whatever becomes of the probe.
 extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
   if (!settings.recording || !is_wanted()) return 1;
   KeepErrno keep;
-  if (change(State::kClaimed, State::kOver)) tell_of_other_tool();
-  if (change(State::kUnused, State::kStarting)) change(State::kStarting, start() ? State::kRecording : State::kOver);
+  start_once();
   return 1;
 }
 

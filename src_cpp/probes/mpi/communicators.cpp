@@ -1,5 +1,7 @@
 #include "probes/mpi/communicators.hpp"
 
+#include <unistd.h>
+
 #include <new>
 
 namespace hpcprof::mpi {
@@ -54,9 +56,8 @@ Communicator* inspect(Word handle) {
   Communicator* created = handle == library.null_comm ? nullptr : allocate();
   if (!created) return nullptr;
   int inter = 0;
-  library.comm_rank(handle, &created->own_rank);
-  library.comm_test_inter(handle, &inter);
-  if (read_members(created->local, handle, library.comm_group) &&
+  if (library.comm_rank(handle, &created->own_rank) == 0 && library.comm_test_inter(handle, &inter) == 0 &&
+      read_members(created->local, handle, library.comm_group) &&
       (!inter || read_members(created->remote, handle, library.comm_remote_group))) {
     return created;
   }
@@ -102,6 +103,13 @@ uint64_t child_id(const Communicator& parent, int64_t seq, const Communicator& c
   return parent.id ? mix(mix(parent.id, static_cast<uint64_t>(seq)), members_hash(child)) : 0;
 }
 
+uint64_t id_by_members(const Communicator& communicator, uint64_t tag) {
+  const uint64_t key = mix(members_hash(communicator), tag);
+  StateLock lock;
+  uint64_t* count = creations.insert(key);
+  return count ? mix(key, (*count)++) : 0;
+}
+
 }  // namespace
 
 bool Members::add(int rank) {
@@ -125,13 +133,14 @@ uint64_t Members::hash() const {
 }
 
 int64_t Communicator::next_message(Role direction, int peer, int tag) {
-  int64_t* count =
-      id && peer >= 0 && tag >= 0 ? messages.insert(channel_key(direction, peer, tag), kMaxChannels) : nullptr;
+  int64_t* count = is_counted() && peer >= 0 && tag >= 0
+                       ? messages.insert(channel_key(direction, peer, tag), kMaxChannels)
+                       : nullptr;
   return count ? (*count)++ : kNone;
 }
 
 int64_t Communicator::peek_message(Role direction, int peer, int tag) const {
-  if (!id || peer < 0 || tag < 0) return kNone;
+  if (!is_counted() || peer < 0 || tag < 0) return kNone;
   const int64_t* count = messages.find(channel_key(direction, peer, tag));
   return count ? *count : 0;
 }
@@ -206,15 +215,32 @@ void add_child(Thread& thread, Name& call, Word handle, const Communicator& pare
 }
 
 void add_by_members(Thread& thread, Name& call, Word handle, uint64_t tag) {
-  Communicator* created = inspect(handle);
-  if (!created) return;
-  const uint64_t key = mix(members_hash(*created), tag);
-  uint64_t id = 0;
+  if (Communicator* created = inspect(handle)) add(thread, call, handle, *created, id_by_members(*created, tag));
+}
+
+void adopt(Thread& thread, Word handle, bool in_step) {
+  static Name name{"(made before the recording)"};
+  Communicator* found;
   {
     StateLock lock;
-    if (uint64_t* count = creations.insert(key)) id = mix(key, (*count)++);
+    found = &find_communicator(Owner::kComm, handle);
   }
-  add(thread, call, handle, *created, id);
+  if (found == &unknown) {
+    Communicator* created = inspect(handle);
+    if (!created) return;
+    created->adopted = true;
+    StateLock lock;
+    if (&find_communicator(Owner::kComm, handle) == &unknown) {
+      remember_communicator(Owner::kComm, handle, *created);
+    } else {
+      created->release();  // another thread was first
+    }
+    found = &find_communicator(Owner::kComm, handle);
+  }
+  // Collectives on several threads have no common order.
+  if (!in_step || found->id || !found->adopted || thread.id() != getpid()) return;
+  found->id = id_by_members(*found, hash_text(name.text));
+  if (found->id) describe(thread, name, *found);
 }
 
 }  // namespace hpcprof::mpi

@@ -39,6 +39,7 @@ struct Members {
 
 struct Communicator {
   bool is_inter() const { return remote.size != 0; }
+  bool is_counted() const { return id || adopted; }
   const Members& peers() const { return is_inter() ? remote : local; }
 
   // A rank, source or root argument as the rank file holds it.
@@ -49,14 +50,15 @@ struct Communicator {
   }
 
   // The rest needs the StateLock.
-  int64_t next_collective() { return id ? collectives++ : kNone; }
+  int64_t next_collective() { return is_counted() ? collectives++ : kNone; }
   int64_t next_message(Role direction, int peer, int tag);
   int64_t peek_message(Role direction, int peer, int tag) const;
   void take_back_message(Role direction, int peer, int tag);
   void retain() { ++references; }
   void release();
 
-  uint64_t id = 0;  // 0: made by a call that we did not see, so nothing on it is matched
+  uint64_t id = 0;       // 0: made by a call that we did not see, so nothing on it is matched
+  bool adopted = false;  // made before the first hpcprof.Collector; it may get an id yet
   int own_rank = 0;
   Members local, remote;
   int64_t collectives = 0;
@@ -79,5 +81,9 @@ Communicator& add_private_duplicate(Thread& thread, Name& call, const Communicat
 void add_child(Thread& thread, Name& call, Word handle, const Communicator& parent, int64_t seq);
 // For calls that are not collective over one parent: the members, `tag` and a count of such calls name the result.
 void add_by_members(Thread& thread, Name& call, Word handle, uint64_t tag);
+
+// For one that may have been made before the probe was loaded. Several may have the same members, and only the order
+// of their first blocking collectives is sure to be the same on all of those: so it has no id until `in_step`.
+void adopt(Thread& thread, Word handle, bool in_step);
 
 }  // namespace hpcprof::mpi

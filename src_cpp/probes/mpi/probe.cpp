@@ -22,6 +22,7 @@ constexpr int64_t kAbortDelayNs = kSecond + kSecond / 4;
 
 std::atomic<Stage> stage{Stage::kUnseen};
 Mutex stage_mutex;
+bool joined_late;  // the first hpcprof.Collector started after MPI_Init
 HPCPROF_THREAD_LOCAL const void* inside_mpi;
 HPCPROF_THREAD_LOCAL const void* outermost_site;
 
@@ -53,7 +54,7 @@ void load_library(Thread& thread, const void* function) {
 }
 
 // Also serves where we did not see MPI_Init, as when a library's constructor calls it.
-void start_if_initialized(Thread& thread) {
+void start_if_initialized(Thread& thread, bool late) {
   int initialized = 0, finalized = 0, threads = 0, rank = 0, size = 0;
   Lock lock(stage_mutex);
   library.initialized(&initialized);
@@ -66,8 +67,15 @@ void start_if_initialized(Thread& thread) {
   char text[32];
   std::snprintf(text, sizeof text, "%d %d", rank, size);
   thread.note("mpi.world", text);
+  if ((joined_late = late)) thread.note("mpi.joined_late", "1");
   add_world_and_self(thread);
   stage = Stage::kRunning;
+}
+
+bool is_blocking_collective(const Function& function) {
+  return function.mode == Mode::kBlocking &&
+         (function.handler == handlers::collective || function.handler == handlers::duplicate ||
+          function.handler == handlers::create_from_parent);
 }
 
 __attribute__((noinline)) int intercept(Word* arguments, const void* site, int hook) {
@@ -80,7 +88,7 @@ __attribute__((noinline)) int intercept(Word* arguments, const void* site, int h
   Thread* thread = wanted ? Thread::current() : nullptr;
   if (thread && __builtin_expect(stage.load(std::memory_order_acquire) != Stage::kRunning, false)) {
     load_library(*thread, next);
-    if (stage == Stage::kLoaded) start_if_initialized(*thread);
+    if (stage == Stage::kLoaded) start_if_initialized(*thread, settings.collection != 0);
     if (stage == Stage::kUnsupported) thread = nullptr;
   }
   if (!thread) {
@@ -89,6 +97,9 @@ __attribute__((noinline)) int intercept(Word* arguments, const void* site, int h
   }
   Invocation call(*thread, function, next, arguments, fortran_site ? fortran_site : site);
   const bool running = stage.load(std::memory_order_relaxed) == Stage::kRunning;
+  if (__builtin_expect(joined_late, false) && running && call.has(Arg::kComm)) {
+    adopt(*thread, call.handle(Arg::kComm), is_blocking_collective(function));
+  }
   (running || function.handler == handlers::initialize ? function.handler : handlers::plain)(call);
   return call.result;
 }
@@ -119,7 +130,7 @@ Hook hooks[] HPCPROF_HOOK_TABLE = {HPCPROF_MPI_FUNCTIONS(X)};
 void handlers::plain(Invocation& call) { call.proceed(); }
 
 void handlers::initialize(Invocation& call) {
-  if (call.proceed()) start_if_initialized(call.thread);
+  if (call.proceed()) start_if_initialized(call.thread, false);
 }
 
 void handlers::finalize(Invocation& call) {

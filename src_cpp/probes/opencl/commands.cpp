@@ -1,8 +1,13 @@
 #include "probes/opencl/commands.hpp"
 
+#include <pthread.h>
+
+#include <csignal>
 #include <new>
 
+#include "runtime/hooks.hpp"
 #include "runtime/launch.hpp"
+#include "runtime/warnings.hpp"
 
 namespace hpcprof::opencl {
 namespace {
@@ -218,9 +223,37 @@ Command* make_command(Thread& thread, const Issue& issue, const Work& work) {
   return command;
 }
 
+void report_untimed_queue() {
+  static std::atomic<int> reported_in;
+  if (reported_in.exchange(settings.collection) == settings.collection) return;
+  report_late("opencl",
+              "Work on an OpenCL queue has no times: the queue was made before the first start(), without profiling.");
+}
+
+void* await_event(void* event) {
+  auto* wait = reinterpret_cast<Int (*)(Uint, const Event*)>(
+      find_symbol(reinterpret_cast<void*>(library.clGetEventInfo), "clWaitForEvents"));
+  const auto awaited = static_cast<Event>(event);
+  if (wait) wait(1, &awaited);
+  library.clReleaseEvent(awaited);
+  return nullptr;
+}
+
+// A wait flushes the event's queue, whose own handle the application may have released. But it has no time limit.
+void await_on_new_thread(Event event) {
+  sigset_t all, before;  // the application's signals are not for this thread
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t waiter;
+  pthread_create(&waiter, nullptr, await_event, event) == 0 ? pthread_detach(waiter) : library.clReleaseEvent(event);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
 }  // namespace
 
 void follow(Thread& thread, const Issue& issue, const Work& work) {
+  if (window::between_collections()) return;
+  if (!issue.stream.timed) report_untimed_queue();
   Command* command = issue.event && issue.stream.device ? make_command(thread, issue, work) : nullptr;
   if (command && library.clRetainEvent(issue.event) == kSuccess) {
     {
@@ -261,6 +294,29 @@ void collect_some(Thread& thread, const Stream& stream) {
 bool has_commands() {
   StateLock lock;
   return command_count != 0;
+}
+
+void submit_commands() {
+  StateLock lock;
+  for (size_t index = 0; index < lane_count; ++index) {
+    Command* last = lanes[index].last;
+    if (!last || last->state != State::kPending) continue;
+    ++last->pins;
+    StateLock::release();
+    if (library.clRetainEvent(last->event) == kSuccess) await_on_new_thread(last->event);
+    StateLock::acquire();
+    --last->pins;
+  }
+}
+
+bool has_pending_commands() {
+  StateLock lock;
+  for (size_t index = 0; index < lane_count; ++index) {
+    for (const Command* command = lanes[index].first; command; command = command->next) {
+      if (command->state != State::kSettled) return true;
+    }
+  }
+  return false;
 }
 
 void abandon_commands(Thread& thread) {

@@ -44,7 +44,11 @@ void collect_some(Thread& thread, const Stream& stream);
 // Counts what is left as dropped, without calling OpenCL.
 void abandon_commands(Thread& thread);
 
+// Has the runtime start on what is only queued, without waiting for it.
+void submit_commands();
+
 bool has_commands();
+bool has_pending_commands();
 
 void forget_commands();
 

@@ -86,6 +86,17 @@ Hook hooks[] HPCPROF_HOOK_TABLE = {HPCPROF_OPENCL_HOOKED(X)};
 
 }  // namespace
 
+void collect_until(int64_t deadline_ns) {
+  Thread* thread = has_commands() ? Thread::current() : nullptr;
+  if (!thread) return;
+  const Outermost outermost(inside_opencl);
+  collect_all(*thread);
+  submit_commands();
+  for (; has_pending_commands() && node_ns() < deadline_ns; collect_all(*thread)) sleep_ns(500'000);
+  abandon_commands(*thread);
+  collect_all(*thread);  // lets go of their events
+}
+
 void install() {
   add_hooks(hooks, std::size(hooks));
   pthread_atfork(before_fork, after_fork, after_fork_in_child);

@@ -11,6 +11,7 @@ struct QueueState {
   uint64_t number;
   Device device;
   bool in_order;
+  bool timed;
   bool disguised;
   Disguise disguise;
 };
@@ -19,9 +20,13 @@ HashMap<QueueState> queues;
 uint64_t last_number;
 
 QueueState remember(Queue queue, const Disguise* disguise) {
-  QueueState state{0, query<Device>(library.clGetCommandQueueInfo, queue, kQueueDevice),
-                   !(query<Ulong>(library.clGetCommandQueueInfo, queue, kQueueProperties) & kQueueOutOfOrder),
-                   disguise != nullptr, disguise ? *disguise : Disguise{}};
+  const auto flags = query<Ulong>(library.clGetCommandQueueInfo, queue, kQueueProperties);
+  QueueState state{0,
+                   query<Device>(library.clGetCommandQueueInfo, queue, kQueueDevice),
+                   !(flags & kQueueOutOfOrder),
+                   (flags & kQueueProfiling) != 0,
+                   disguise != nullptr,
+                   disguise ? *disguise : Disguise{}};
   StateLock lock;
   if (QueueState* entry = queues.insert(key_of(queue), kMaxQueues)) {
     state.number = ++last_number;
@@ -70,7 +75,7 @@ Stream stream_of(Thread& thread, Queue queue) {
     if (const QueueState* known = queues.find(key_of(queue))) state = *known;
   }
   if (!state.number) state = remember(queue, nullptr);
-  return {state.number, find_device(thread, state.device), state.in_order && state.number};
+  return {state.number, find_device(thread, state.device), state.in_order && state.number, state.timed};
 }
 
 bool is_disguised(Queue queue, Disguise* disguise) {

@@ -22,6 +22,7 @@ struct Stream {
   uint64_t number;
   DeviceState* device;  // null where it is not known
   bool in_order;
+  bool timed;  // it has profiling
 };
 
 // Whether a queue with these flags lacks profiling, and may have it added.

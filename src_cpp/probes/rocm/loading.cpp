@@ -11,6 +11,7 @@
 #include "probes/rocm/libraries.hpp"
 #include "probes/rocm/probe.hpp"
 #include "probes/rocm/sdk.hpp"
+#include "runtime/hooks.hpp"
 
 namespace hpcprof::rocm {
 namespace {
@@ -141,10 +142,9 @@ bool keep_hsa_tools(const char* name) {
   return true;
 }
 
-}  // namespace
-
-extern "C" __attribute__((visibility("default"))) int rocprofiler_register_library_api_table(
-    const char* name, void* import, uint32_t version, void** tables, uint64_t count, void* id) {
+// Inlined, so that the return address is the runtime's.
+__attribute__((always_inline)) inline int register_table(const char* name, void* import, uint32_t version,
+                                                         void** tables, uint64_t count, void* id) {
   const void* runtime = import ? import : __builtin_return_address(0);
   Register* next = find_register(runtime);
   const bool ready = next && prepare_sdk(name, reinterpret_cast<void*>(next), runtime);
@@ -156,6 +156,17 @@ extern "C" __attribute__((visibility("default"))) int rocprofiler_register_libra
   const ForcedLoad forced;
   const int status = next(name, import, version, tables, count, id);
   return status == 0 && ours && keep_hsa_tools(name) ? kNoTools : status;
+}
+
+Hook registration[] HPCPROF_HOOK_TABLE = {{kRegisterFunction, reinterpret_cast<void*>(register_table)}};
+
+}  // namespace
+
+void hook_registration() { add_hooks(registration, 1); }
+
+extern "C" __attribute__((visibility("default"))) int rocprofiler_register_library_api_table(
+    const char* name, void* import, uint32_t version, void** tables, uint64_t count, void* id) {
+  return register_table(name, import, version, tables, count, id);
 }
 
 }  // namespace hpcprof::rocm

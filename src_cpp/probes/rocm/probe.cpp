@@ -18,8 +18,11 @@ namespace {
 
 constexpr const char* kEverythingOnGpus = "all that ran on AMD GPUs";
 
+Settings traced;
+
 int initialize(void*, void*) {
   KeepErrno keep;
+  traced = settings;
   if (!succeeded(sdk.create_context(&sdk.context), kEverythingOnGpus)) return -1;
   find_devices();
   trace_calls();
@@ -45,6 +48,12 @@ std::atomic<bool> configured;
 }  // namespace
 
 bool was_configured() { return configured; }
+
+void report_missed_calls() {
+  if (traced.recording && (settings.level > traced.level || (settings.tables & ~traced.tables))) {
+    report_late("rocm", "ROCm is recorded with no more than the level and trace of the Collector in which it started.");
+  }
+}
 
 void* hpcprof_rocm_configure(uint32_t version, void* client, const void* caller, int argc, char** argv) {
   KeepErrno keep;

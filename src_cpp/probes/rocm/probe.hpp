@@ -13,6 +13,13 @@ constexpr const char* kSdkVariable = "ROCPROFILER_REGISTER_LIBRARY";
 // Whether an SDK has started, and found the probe.
 bool was_configured();
 
+// For hpcprof.Collector. A runtime that was loaded first is already bound to the real rocprofiler-register.
+void hook_registration();
+// The SDK settles what it traces once, as it starts.
+void report_missed_calls();
+// Waits for the work that is under way, up to a time on the node's clock.
+void collect_until(int64_t deadline_ns);
+
 // rocprofiler_configure, as the tool library passes it on. `sdk` is an address in the copy of the SDK that called.
 extern "C" __attribute__((visibility("default"))) void* hpcprof_rocm_configure(uint32_t version, void* client,
                                                                                const void* sdk, int argc, char** argv);

@@ -4,6 +4,7 @@
 #include "probes/rocm/calls.hpp"
 #include "probes/rocm/devices.hpp"
 #include "probes/rocm/kernel_names.hpp"
+#include "probes/rocm/probe.hpp"
 #include "probes/rocm/subscriptions.hpp"
 #include "probes/rocm/timer.hpp"
 #include "runtime/launch.hpp"
@@ -191,6 +192,21 @@ void trace_work() {
     succeeded(sdk.configure_buffer_tracing_service(sdk.context, kCopyRecord, nullptr, 0, buffer), "copies");
   }
   watch_launches();
+}
+
+void collect_until(int64_t deadline_ns) {
+  static int64_t given_up;  // work that never ends holds up one collection, not each
+  if (!last_ticket) return;
+  for (;; sleep_ns(kSecond / 500)) {
+    between_ticks([] { flush(), flush(); });
+    given_up = std::min<int64_t>(given_up, std::max<int64_t>(outstanding, 0));
+    if (outstanding <= given_up || node_ns() >= deadline_ns) break;
+  }
+  const int64_t missing = outstanding - given_up;
+  if (Thread* thread = missing > 0 ? Thread::current() : nullptr) {
+    thread->ring().drop(static_cast<uint64_t>(missing));
+    given_up += missing;
+  }
 }
 
 // A process that launched nothing has no timer. So a forked child keeps off a buffer that its parent may have locked.

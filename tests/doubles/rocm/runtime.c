@@ -26,8 +26,9 @@ static int register_table(const char* name, Table* which) {
   return rocprofiler_register_library_api_table(name, (void*)import, import(), (void*[]){which}, 1, &id);
 }
 
+static int started;
+
 static void start(void) {
-  static int started;
   if (started++) return;
   register_table("hip", &table);
   static Table hsa_table;
@@ -42,6 +43,7 @@ __attribute__((constructor)) static void on_load(void) {
 }
 
 int hipRuntimeGetVersion(int* version) { return *version = 60443482, 0; }
+int hsa_system_get_info(int attribute, uint16_t* major) { return started ? *major = 1, 0 : 0x100B; }
 int hipGetDeviceCount(int* count) { return start(), *count = 4, 0; }
 
 static int64_t read_clock(clockid_t clock) {

@@ -1,0 +1,1 @@
+"""hpcprof.Collector: recording from inside a process that was not launched under hpcprof."""
