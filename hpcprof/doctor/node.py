@@ -31,13 +31,13 @@ class Node(NamedTuple):
 
     @contextlib.contextmanager
     def record(
-        self, function: Callable[..., Any], *arguments: str | Path, inside: Path | None = None
+        self, function: Callable[..., Any], *arguments: str | Path, inside: Path | None = None, level: int = 1
     ) -> Iterator[tuple[Any, "RankReader"]]:
         """Likewise, under hpcprof: so the probes themselves say what they find. Also gives the rank file."""
         from hpcprof.store.reader import RankReader  # not in the child, which imports this module too
 
         with tempfile.TemporaryDirectory(prefix="hpcprof-doctor-", dir=inside, ignore_cleanup_errors=True) as folder:
-            supervisor = child.command("hpcprof.cli.main", "-o", folder, "--level", "1", "--clock", "wall", "--")
+            supervisor = child.command("hpcprof.cli.main", "-o", folder, "--level", str(level), "--clock", "wall", "--")
             answer, errors = self._run(supervisor, function, arguments)
             path = next(Path(folder).rglob("rank-*.h5"), None)
             if not path:

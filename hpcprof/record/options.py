@@ -70,8 +70,9 @@ RING_SIZE = Option(
 LEVEL = Option(
     "level",
     "0|1|2|3",
-    "0: kernels and communication; 1: also copies, allocations, markers and the calls that launch or wait; "
-    "2: also every runtime call; 3: also the rest",
+    "0: kernels and communication; 1: also copies, allocations, markers, OpenMP regions and the calls that "
+    "launch or wait; "
+    "2: also every runtime call, and each OpenMP thread's work and waits; 3: also the rest",
     default="1",
     pattern="[0-3]",
     expected="0, 1, 2 or 3",

@@ -225,7 +225,9 @@ class Rank:
             for row in np.argsort(rows["start"])[-_MAX_OPEN_CALLS:]:
                 name = self._texts[rows["name"][row]].decode(errors="backslashreplace")
                 status.open_calls.append(OpenCall(table, name, int(rows["start"][row])))
-        status.open_calls = sorted(status.open_calls, key=lambda call: call.start_ns)[-_MAX_OPEN_CALLS:]
+        # Hundreds of threads at a barrier must not crowd out the call that they are waiting for.
+        kept = sorted(status.open_calls, key=lambda call: (call.category != "openmp", call.start_ns))[-_MAX_OPEN_CALLS:]
+        status.open_calls = sorted(kept, key=lambda call: call.start_ns)
         return [(table, self._translate(table, rows, batch.pid)) for table, rows in blocks]
 
     def _translate(self, table: str, rows: Columns, pid: int) -> Columns:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from hpcprof.reduce.wording import counted, duration, percent, rank_list, share_of_run, shortened, size
 from hpcprof.report.device_sections import device_sections
 from hpcprof.report.layout import MOST_ROWS, SPREAD, Report, Section, heading, paragraph, rest, spread, table
+from hpcprof.report.openmp_section import openmp_section
 from hpcprof.report.region_sections import region_sections
 
 _MOST_RANKS = 5
@@ -23,7 +24,7 @@ _TITLES = {
     "cuda_api": "CUDA calls",
     "opencl_api": "OpenCL calls",
     "rocdecode_api": "rocDecode calls",
-    "openmp": "OpenMP",
+    "openmp": "OpenMP events of all threads",
 }
 _METHODS = {"reference": "the reference", "samples": "aligned by sampling", "wall": "aligned by the wall clock"}
 _WAIT_KINDS = {
@@ -39,6 +40,7 @@ def sections(report: Report, flat: bool) -> Section:
         yield from section(report)
     yield from region_sections(report, flat)
     yield from device_sections(report)
+    yield from openmp_section(report)
     for category in sorted(report["totals"], key=[*_TITLES, *report["totals"]].index):
         if category != "marker_api":  # the regions say more
             yield from _totals(report, category, None if flat else MOST_ROWS)

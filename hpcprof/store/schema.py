@@ -87,6 +87,16 @@ class MemoryAction(IntEnum):
     FREE = 1
 
 
+class OpenmpKind(IntEnum):
+    UNKNOWN = 0
+    REGION = 1  # parallel or teams, on the thread that opened it
+    WORK = 2  # one thread's share of a loop, or the like
+    WAIT = 3  # at a barrier or for tasks, while the thread ran none
+    TARGET = 4
+    TARGET_DATA = 5
+    TARGET_SUBMIT = 6
+
+
 class Special(IntEnum):
     """What `peer`, `root`, `tag` and `seq` hold in place of a number, whatever the MPI library's own values are."""
 
@@ -197,7 +207,18 @@ _CATEGORIES = (
         Column("comm_rank", "i4", default=Special.NONE),
         Column("comm_size", "i4"),
     ),
-    _events("openmp", _CORRELATION),
+    # A region shares its `correlation` with what happens in it. `depth` counts the parallel regions around an event.
+    _events(
+        "openmp",
+        _CORRELATION,
+        _SITE,
+        _enum("kind", OpenmpKind),
+        Column("depth", "i4"),
+        Column("threads", "u4"),  # of a region
+        Column("wait_ppm", "u4"),  # millionths of those threads' time in it that they spent waiting
+        Column("device", "i4", default=-1),  # OpenMP's own number
+        _BYTES,
+    ),
     _events(
         "kernel_dispatch",
         _DEVICE,
@@ -283,4 +304,4 @@ _SUPPORTING = (
 
 CATEGORIES = tuple(table.name for table in _CATEGORIES)
 TABLES = {table.name: table for table in _CATEGORIES + _SUPPORTING}
-ENUMS = (Role, RequestState, MarkerKind, MarkerSource, Scope, PayloadType, Named, Direction, MemoryAction)
+ENUMS = (Role, RequestState, MarkerKind, MarkerSource, Scope, PayloadType, Named, Direction, MemoryAction, OpenmpKind)

@@ -7,6 +7,7 @@
 #include "probes/nccl/probe.hpp"
 #include "probes/nvtx/probe.hpp"
 #include "probes/opencl/probe.hpp"
+#include "probes/openmp/probe.hpp"
 #include "runtime/hooks.hpp"
 #include "runtime/loader_hooks.hpp"
 #include "runtime/process.hpp"
@@ -16,7 +17,7 @@ namespace hpcprof {
 namespace {
 
 constexpr void (*kProbes[])() = {
-    caliper::install, cuda::install, mpi::install, nccl::install, nvtx::install, opencl::install,
+    caliper::install, cuda::install, mpi::install, nccl::install, nvtx::install, opencl::install, openmp::install,
 };
 
 __attribute__((constructor)) void install(int argc, char** argv) {

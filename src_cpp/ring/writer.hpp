@@ -88,6 +88,11 @@ class RingWriter {
     if (outer < depth_) header_->depth.store(depth_ = outer, std::memory_order_release);
   }
 
+  // For another thread, which knows that calls are over before their own thread is told. That one still leaves them.
+  void hide_calls_from(uint32_t outer) const {
+    if (header_) header_->depth.store(outer, std::memory_order_release);
+  }
+
   void abandon_open_calls() {
     drop(depth_);
     leave(0);

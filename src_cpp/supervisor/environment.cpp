@@ -5,6 +5,7 @@
 #include "generated/options.hpp"
 #include "probes/cuda/probe.hpp"
 #include "probes/nvtx/probe.hpp"
+#include "probes/openmp/probe.hpp"
 #include "probes/rocm/probe.hpp"
 #include "ring/format.hpp"
 #include "supervisor/util.hpp"
@@ -73,6 +74,7 @@ void inject_probes(const char* library, const char* socket_name) {
 
 void name_as_tool(const char* library) {
   list_rocm_tool(library);
+  append(openmp::kToolsVariable, library);  // for when a tool that comes before the preloaded library declines
   // NVTX and CUDA each have room for one tool. Where another has it, the probe says so in the report.
   if (!variable(nvtx::kInjectionVariable)) setenv(nvtx::kInjectionVariable, library, 1);
   if (!variable(cuda::kInjectionVariable)) setenv(cuda::kInjectionVariable, library, 1);

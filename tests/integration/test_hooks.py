@@ -94,6 +94,7 @@ def test_what_runs_in_the_job_needs_only_libc_and_exports_no_mpi():
         "hpcprof_collection_start",
         "hpcprof_collection_stop",
         "hpcprof_rocm_configure",
+        "ompt_start_tool",
         "rocprofiler_register_library_api_table",
     ]
 

@@ -16,7 +16,6 @@ from support.rocm import (
     HSA,
     HSA_AMD,
     MARKER,
-    OMPT,
     RCCL,
     ROCDECODE,
     Script,
@@ -74,10 +73,8 @@ def every_category():
     arguments = 1, 2, *words("NiiP", 1000, FLOAT, 0, COMM)
     with script.inside(RCCL, "ncclAllReduce", *arguments), script.inside(HIP, "hipExtLaunchKernel"):
         collective = script.dispatch(8)
-    script.add("instant", OMPT, "omp_thread_begin")
-    with script.inside(OMPT, "omp_target_emi"):
-        script.call(HSA, "hsa_agent_get_info")
-        script.call(HSA, "hsa_signal_wait_scacquire")
+    script.call(HSA, "hsa_agent_get_info")
+    script.call(HSA, "hsa_signal_wait_scacquire")
     for name in ("rocDecCreateDecoder", "rocDecDecodeFrame", "rocDecGetVideoFrame"):
         script.call(ROCDECODE, name)
     script.call(HIP, "hipDeviceSynchronize")
@@ -149,24 +146,22 @@ def test_every_category(record, version):
         ("hipMalloc", MemoryAction.ALLOCATE, 0x7000, 4096, 1, calls[0].correlation),
         ("hipFree", MemoryAction.FREE, 0x7000, 4096, 1, calls[-1].correlation),
     ]
-    (target,), (wait,) = rank.rows("openmp"), rank.rows("hsa_api")
-    assert (target.name, target.unfinished) == ("omp_target_emi", 0)
-    assert target.start <= wait.start <= wait.end <= target.end
+    assert columns(rank, "hsa_api", "name") == [("hsa_signal_wait_scacquire",)]
     assert columns(rank, "rocdecode_api", "name", "waits") == [("rocDecDecodeFrame", 0), ("rocDecGetVideoFrame", 1)]
 
 
 @pytest.mark.parametrize(
     ("flags", "counts"),
     [
-        (["--level", "0"], [0, 0, 0, 0, 0, 0, 2, 2]),
-        (["--level", "2"], [10, 1, 1, 3, 4, 3, 2, 2]),
-        (["--level", "3"], [10, 4, 2, 3, 4, 3, 2, 2]),
-        (["--trace", "kernel_dispatch"], [0, 0, 0, 0, 0, 0, 0, 2]),
+        (["--level", "0"], [0, 0, 0, 0, 0, 2, 2]),
+        (["--level", "2"], [10, 1, 3, 4, 3, 2, 2]),
+        (["--level", "3"], [10, 4, 3, 4, 3, 2, 2]),
+        (["--trace", "kernel_dispatch"], [0, 0, 0, 0, 0, 0, 2]),
     ],
 )
 def test_levels(record, flags, counts):
     rank = record(every_category(), *flags)
-    tables = "hip_api", "hsa_api", "openmp", "rocdecode_api", "memory_copy", "marker_api", "rccl_api", "kernel_dispatch"
+    tables = "hip_api", "hsa_api", "rocdecode_api", "memory_copy", "marker_api", "rccl_api", "kernel_dispatch"
     assert [len(rank.rows(table)) for table in tables] == counts
     assert [bool(kernel.collective) for kernel in rank.rows("kernel_dispatch")] == [False, True]
 

@@ -29,6 +29,7 @@ def test_the_environment_gains_only_our_variables(tmp_path, hpcprof):
     variables = dict(line.split("=", 1) for line in output.splitlines())
     assert variables.pop("LD_PRELOAD").startswith("libm.so.6:")
     assert variables.pop("ROCP_TOOL_LIBRARIES").endswith("/libhpcprof-rocm.so")
+    assert variables.pop("OMP_TOOL_LIBRARIES").endswith("/libhpcprof.so")
     assert variables.pop("ROCPROFILER_REGISTER_FORCE_LOAD") == "0"
     foreign = {name: value for name, value in variables.items() if "HPCPROF" not in name and "INJECTION" not in name}
     assert foreign == {"A": "b c"}

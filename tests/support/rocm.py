@@ -6,7 +6,7 @@ import struct
 from support.programs import ROOT, build
 
 DOUBLES = ROOT / "tests/doubles/rocm"
-HSA, HSA_AMD, HIP, MARKER, RCCL, OMPT, ROCDECODE = 1, 2, 5, 7, 14, 15, 18
+HSA, HSA_AMD, HIP, MARKER, RCCL, ROCDECODE = 1, 2, 5, 7, 14, 18
 HOST, GPU = 100, 101  # agents; three more GPUs follow
 ALLOCATE, FREE = 1, 3
 INT64, FLOAT = 4, 7
@@ -16,14 +16,14 @@ def build_library(folder, name, source, *flags):
     return build(folder / name, DOUBLES / source, "-shared", "-fPIC", f"-Wl,-soname,{name}", *flags)
 
 
-def install(folder, version, offload=False):
+def install(folder, version, offload=False, also=()):
     """A ROCm in `folder`, without the SDK if `version` is None. Returns a program that acts out its standard input."""
     folder.mkdir(exist_ok=True)
     register = build_library(folder, "librocprofiler-register.so.0", "register.c", "-ldl")
     runtime = build_library(folder, "libamdhip64.so", "runtime.c", register, "-ldl", "-Wl,-rpath,$ORIGIN")
     if version:
         build_library(folder, "librocprofiler-sdk.so", "sdk.c", f"-DVERSION={version}", "-pthread", "-ldl")
-    libraries = [runtime]
+    libraries = [runtime, *also]
     if offload:
         libraries += ["-Wl,--no-as-needed", build_library(folder, "libomptarget.so", "offload.c")]
     return build(folder / "player", DOUBLES / "player.c", *libraries, "-rdynamic", "-Wl,-rpath,$ORIGIN")

@@ -16,6 +16,7 @@ SOURCES = {
     "ROCm": "rocm",
     "NCCL, RCCL": "collectives",
     "OpenCL": "opencl",
+    "OpenMP": "openmp",
     "NVTX": "nvtx",
     "Caliper": "caliper",
     "sensors": "sensors",

@@ -25,7 +25,7 @@ _PLACES = {"kernel_dispatch": "kernel", "memory_copy": "copy", "marker_api": "ra
 
 def describe(results: Results, report: Report) -> None:
     late = list(_stragglers(report)) or list(_scattered_waiting(report))
-    found = [*_hang(report), *late, *_setup_waiting(report)]
+    found = [*_hang(report), *late, *_setup_waiting(report), *_idle_threads(report)]
     report["findings"] = sorted(found, key=lambda finding: -finding["cost_ns"])
 
 
@@ -163,3 +163,23 @@ def _setup_waiting(report: Report) -> Iterator[Report]:
             evidence = [f"the others waited there for it for {duration(entry['late_rank_wait_ns'])} in all"]
             advice = f"Look for work that rank {rank} does alone before that call, such as reading or writing files."
             yield _finding("setup_waiting", f"Rank {rank} came late to {call}", cost, evidence, advice, rank)
+
+
+def _idle_threads(report: Report) -> Iterator[Report]:
+    def lost(regions: Report) -> int:
+        return int(regions["total_ns"] * regions["wait_ns"] // max(regions["thread_ns"], 1))
+
+    if not (openmp := report["openmp"]):
+        return
+    cost = lost(openmp) // openmp["ranks"]
+    if cost >= max(_LEAST_COST_NS, _LEAST_UNNAMED_SHARE * report["recorded_ns"]):
+        worst = max(openmp["regions"], key=lost)
+        evidence = [
+            f"most is lost in {shortened(worst['name'])}, whose {counted(worst['threads'], 'thread')} waited for "
+            f"{percent(worst['wait_ns'], worst['thread_ns'])} of their time"
+        ]
+        advice = (
+            "Check that each thread has a core of its own. Then even out the work, as with schedule(dynamic), or merge "
+            "short regions. --level 2 shows which threads wait, and where."
+        )
+        yield _finding("openmp_wait", "OpenMP threads waited at barriers", cost, evidence, advice)

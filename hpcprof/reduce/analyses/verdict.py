@@ -26,7 +26,9 @@ def _endings(report: Report) -> list[Report]:
     groups = defaultdict(list)
     for rank in report["ranks"]:
         in_mpi = [call for call in rank["open_calls"] if call["category"] == "mpi_api"]
-        inside = next((call["name"] for call in reversed(in_mpi or rank["open_calls"])), None)
+        # A thread in a library's call is why the others are at a barrier.
+        in_library = [call for call in rank["open_calls"] if call["category"] not in ("openmp", "marker_api")]
+        inside = next((call["name"] for call in reversed(in_mpi or in_library or rank["open_calls"])), None)
         groups[_how(rank), ended_well(rank), None if ended_well(rank) else inside].append(rank)
     endings = [
         {

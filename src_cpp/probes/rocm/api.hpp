@@ -21,14 +21,14 @@ enum CallbackKind : int {
   kMarkerApi = 7,
   kCodeObject = 10,
   kRcclApi = 14,
-  kOmpt = 15,  // this and the rest: from 0.6
+  // from 0.6
   kMemoryAllocation = 16,
   kRocdecodeApi = 18,
   kCallbackKinds
 };
 enum BufferKind : int { kCopyRecord = 10, kDispatchRecord = 11 };
 enum RequestKind : int { kCopyRequest = 10, kDispatchRequest = 11 };
-enum Phase : int { kInstant = 0, kEnter = 1, kExit = 2 };
+enum Phase : int { kEnter = 1, kExit = 2 };
 enum AllocationOperation : int { kAllocate = 1, kAllocateVirtual = 2, kFree = 3, kFreeVirtual = 4 };
 enum CopyOperation : int { kHostToHost = 1, kHostToDevice = 2, kDeviceToHost = 3, kDeviceToDevice = 4 };
 constexpr int kKernelSymbolOperation = 2;

@@ -127,7 +127,7 @@ bool forced_only_by_us() {
 // Whether the SDK runs for hpcprof alone. That is settled just before it starts, and then its exit is ours too.
 bool claim_sdk() {
   static std::atomic<bool> claimed;
-  if (!claimed && !was_configured() && only_we_are_listed() && !dlsym(RTLD_DEFAULT, "rocprofiler_configure")) {
+  if (!claimed && !was_configured() && !has_other_tools()) {
     keep_sdk_alive(dlsym(RTLD_DEFAULT, kSdkFunction));
     claimed = true;
   }
@@ -161,6 +161,8 @@ __attribute__((always_inline)) inline int register_table(const char* name, void*
 Hook registration[] HPCPROF_HOOK_TABLE = {{kRegisterFunction, reinterpret_cast<void*>(register_table)}};
 
 }  // namespace
+
+bool has_other_tools() { return !only_we_are_listed() || dlsym(RTLD_DEFAULT, "rocprofiler_configure"); }
 
 void hook_registration() { add_hooks(registration, 1); }
 

@@ -8,7 +8,6 @@
 #include "probes/rocm/kernel_names.hpp"
 #include "probes/rocm/markers.hpp"
 #include "probes/rocm/memory.hpp"
-#include "probes/rocm/openmp.hpp"
 #include "probes/rocm/rccl.hpp"
 #include "probes/rocm/sdk.hpp"
 #include "probes/rocm/work.hpp"
@@ -32,10 +31,9 @@ int initialize(void*, void*) {
   trace_work();
   if (sdk.major > 0 || sdk.minor >= 6) {
     trace_memory();
-    trace_openmp();
     trace_rocdecode();
   } else if (wanted<MemoryAllocationRow>()) {
-    report("GPU allocations, OpenMP and rocDecode are not recorded: rocprofiler-sdk traces them from ROCm 6.4 on.");
+    report("GPU allocations and rocDecode are not recorded: rocprofiler-sdk traces them from ROCm 6.4 on.");
   }
   return succeeded(sdk.start_context(sdk.context), kEverythingOnGpus) ? 0 : -1;
 }

@@ -13,6 +13,9 @@ constexpr const char* kSdkVariable = "ROCPROFILER_REGISTER_LIBRARY";
 // Whether an SDK has started, and found the probe.
 bool was_configured();
 
+// Whether the user has a tool of the SDK too, as far as can be told before it starts.
+bool has_other_tools();
+
 // For hpcprof.Collector. A runtime that was loaded first is already bound to the real rocprofiler-register.
 void hook_registration();
 // The SDK settles what it traces once, as it starts.

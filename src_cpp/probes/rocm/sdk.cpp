@@ -30,8 +30,8 @@ void configure_early(int argc, char** argv) {
 
 bool any_category_wanted() {
   return wanted<HipApiRow>() || wanted<HsaApiRow>() || wanted<MarkerApiRow>() || wanted<RcclApiRow>() ||
-         wanted<OpenmpRow>() || wanted<KernelDispatchRow>() || wanted<MemoryCopyRow>() ||
-         wanted<MemoryAllocationRow>() || wanted<RocdecodeApiRow>();
+         wanted<KernelDispatchRow>() || wanted<MemoryCopyRow>() || wanted<MemoryAllocationRow>() ||
+         wanted<RocdecodeApiRow>();
 }
 
 bool succeeded(Status status, const char* what) {

@@ -20,7 +20,6 @@ static const char* const kOperations[kKinds][32] = {
     [14] = {"ncclAllGather", "ncclAllReduce", "ncclBroadcast", "ncclReduce", "ncclSend", "ncclRecv", "ncclGroupStart",
             "ncclGroupEnd", "ncclCommInitRank", "ncclCommCount"},
 #if VERSION >= 600
-    [15] = {"omp_thread_begin", "omp_parallel_begin", "omp_target_emi", "omp_target_submit_emi"},
     [kAllocation] = {"MEMORY_ALLOCATION_NONE", "MEMORY_ALLOCATION_ALLOCATE", "MEMORY_ALLOCATION_VMEM_ALLOCATE",
                      "MEMORY_ALLOCATION_FREE", "MEMORY_ALLOCATION_VMEM_FREE"},
     [18] = {"rocDecCreateDecoder", "rocDecDecodeFrame", "rocDecGetVideoFrame"},

@@ -86,7 +86,6 @@ static void trace(const char* verb, const uint64_t* words, int count) {
   static int64_t stamps[2];
   if (IS("enter")) table.enter(words[0], (char*)words[1], words + 2, count - 2);
   if (IS("leave")) table.leave(words[0]);
-  if (IS("instant")) table.instant(words[0], (char*)words[1]);
   if (IS("kernel")) table.load_kernel(words[0], (char*)words[1]);
   if (IS("memory")) table.allocate(words[0], words[1], words[2], words[3]);
   if (IS("dispatch")) table.dispatch(words[0], words[1], words[2], words + 3);

@@ -226,11 +226,6 @@ static void leave(uint64_t result) {
   call_back(frame, 2);
 }
 
-static void instant(int kind, const char* operation) {
-  Frame frame = frame_for(kind, number_of(kind, operation));
-  call_back(&frame, 0);
-}
-
 // The code object is unloaded at once, and its names with it.
 static void load_kernel(uint64_t id, const char* symbol) {
   Frame frame = frame_for(kCodeObject, 2);
@@ -349,7 +344,26 @@ int rocprofiler_force_configure(Configure* configure) {
 
 int rocprofiler_set_api_table(const char* name, uint64_t version, uint64_t instance, void** tables, uint64_t count) {
   initialize(NULL);
-  *(Table*)tables[0] = (Table){enter, leave,    instant, load_kernel, allocate, dispatch,
-                               copy,  complete, drop,    flush,       straggle, correlation_ids};
+  *(Table*)tables[0] =
+      (Table){enter, leave, load_kernel, allocate, dispatch, copy, complete, drop, flush, straggle, correlation_ids};
   return 0;
+}
+
+// The SDK offers itself to any OpenMP runtime, and then sets only the callbacks that its tools have asked for.
+static void on_openmp_thread(void) {}
+
+static int initialize_ompt(void* (*lookup)(const char*)) {
+  int (*set)(int, void (*)(void)) = lookup("ompt_set_callback");
+  if (getenv("A_TOOL_TRACES_OPENMP")) set(1, on_openmp_thread);
+  return 1;
+}
+
+void* rocprofiler_ompt_start_tool(void) {
+  static void* tool[3] = {initialize_ompt};
+  return tool;
+}
+
+void* ompt_start_tool(void) {
+  initialize(NULL);
+  return rocprofiler_ompt_start_tool();
 }

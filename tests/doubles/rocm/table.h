@@ -7,7 +7,6 @@ typedef struct {
   // A call of any traced kind. `words` are its arguments, as they lie in the payload.
   void (*enter)(int kind, const char* operation, const uint64_t* words, int count);
   void (*leave)(uint64_t result);
-  void (*instant)(int kind, const char* operation);
   void (*load_kernel)(uint64_t id, const char* symbol);
   void (*allocate)(int operation, uint64_t agent, uint64_t address, uint64_t bytes);
   // These two enqueue work, which is numbered from 0.
