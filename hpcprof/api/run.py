@@ -18,9 +18,9 @@ from hpcprof.store.codec import Array, Columns
 from hpcprof.store.info import RankInfo
 from hpcprof.store.launches import RankFile
 from hpcprof.store.reader import RankReader
-from hpcprof.store.schema import CATEGORIES, TABLES, Column
+from hpcprof.store.schema import CATEGORIES, TABLES, Column, Named, PayloadType
 
-_READABLE = (*CATEGORIES, "mpi_requests")
+_READABLE = (*CATEGORIES, "mpi_requests", "pauses")
 _FARTHEST_NS = 2**61
 _ROUNDING_NS = 1000  # a time mapped to a node's clock and back need not return to the same nanosecond
 
@@ -57,6 +57,16 @@ class Run:
     def info(self, rank: int) -> RankInfo:
         """Host, command, binding, libraries and end state. Its `start_ns` is on the node's own clock."""
         return self._file(rank).info
+
+    def given_names(self, rank: int, of: str = "thread") -> dict[tuple[int, int], str]:
+        """What the program last called each "thread", "device" or "stream", by `pid` and its number."""
+        kinds = {kind.name.lower(): kind for kind in Named}
+        if of not in kinds:
+            raise UnknownName(f"no names of {of!r}; there are those of {', '.join(kinds)}")
+        with RankReader(self._file(rank).path) as reader:
+            rows = reader.read("given_names")
+            pids, numbers, names = (rows[name][rows["named"] == kinds[of]] for name in ("pid", "id", "name"))
+            return dict(zip(zip(pids.tolist(), numbers.tolist(), strict=True), reader.names[names], strict=True))
 
     def report(self) -> Report:
         """The content of report.json. Without an up-to-date merge it is worked out now, and nothing is written."""
@@ -102,11 +112,16 @@ class Run:
             if end is not None:
                 keep &= rows["start"] <= end
             decoded = {column.name: _decode(column, rows[column.name][keep], reader) for column in columns}
+        if "payload" in decoded:
+            decoded["payload_bits"] = decoded["payload"]
+            decoded["payload"] = _as_numbers(decoded["payload"], rows["payload_type"][keep])
         return {"rank": np.full(int(keep.sum()), file.info.rank, np.int32), **decoded}
 
 
 def _choose_columns(category: str, names: Sequence[str] | None) -> list[Column]:
     known = {column.name: column for column in TABLES[category].columns}
+    if names and "payload" in known and {"payload", "payload_bits"} & {*names}:
+        names = [*(name for name in names if name != "payload_bits"), "payload", "payload_type"]
     for name in names or ():
         if name not in known and name != "rank":
             raise UnknownName(f"{category} has no column {name!r}; it has rank, {', '.join(known)}")
@@ -118,6 +133,13 @@ def _on_node_clock(clock: ClockMap, time_ns: float | None, margin_ns: int) -> in
         return None
     bounded = int(min(max(time_ns, -_FARTHEST_NS), _FARTHEST_NS))
     return int(clock.from_common(np.array([bounded], np.int64))[0]) + margin_ns
+
+
+def _as_numbers(bits: Array, kinds: Array) -> Array:
+    numbers = np.full(len(bits), np.nan)
+    for kind, dtype in ((PayloadType.SIGNED, "i8"), (PayloadType.UNSIGNED, "u8"), (PayloadType.REAL, "f8")):
+        numbers[kinds == kind] = bits[kinds == kind].view(dtype)
+    return numbers
 
 
 def _decode(column: Column, values: Array, reader: RankReader) -> Array:

@@ -13,7 +13,7 @@ _SENSORS = (
 
 
 def device_sections(report: Report) -> Section:
-    for section in (_per_rank, _per_device, _collectives, _copies, _memory):
+    for section in (_per_rank, _per_device, _collectives, _copies, _memory, _labelled_memory):
         yield from section(report)
 
 
@@ -113,6 +113,15 @@ def _memory(report: Report) -> Section:
         yield paragraph(f"Never freed: {amount}; the most, {size(kept['max_bytes'])}, on rank {kept['max_rank']}.")
     else:
         yield paragraph("Everything was freed.")
+
+
+def _labelled_memory(report: Report) -> Section:
+    for space in report["labelled_memory"][:MOST_ROWS]:
+        yield heading(f"Kokkos memory in {space['space']}")
+        rows = [{**space, "name": "all at once"}, *space["labels"][:MOST_ROWS]]
+        cells = ((row["name"] or "(no label)", size(row["max_bytes"]), str(row["max_rank"])) for row in rows)
+        yield table(("label", "peak", "at rank"), cells)
+        yield from rest(len(space["labels"]) - MOST_ROWS)
 
 
 def _rate(bytes_per_second: int | None) -> str:

@@ -37,6 +37,7 @@ class MarkerKind(IntEnum):
     MARK = 1
     KERNEL = 2  # a range in which a portability layer runs or launches one kernel
     COPY = 3  # the same for a copy
+    FENCE = 4  # the same for a wait for the device
 
 
 class MarkerSource(IntEnum):
@@ -232,7 +233,17 @@ _CATEGORIES = (
     ),
     _events("memory_copy", _DEVICE, _STREAM, _CORRELATION, _BYTES, _enum("direction", Direction)),
     # A free repeats the address and the size of its allocation.
-    _events("memory_allocation", _DEVICE, _CORRELATION, _BYTES, _enum("action", MemoryAction), Column("address", "u8")),
+    _events(
+        "memory_allocation",
+        _DEVICE,
+        _CORRELATION,
+        _BYTES,
+        _enum("action", MemoryAction),
+        Column("address", "u8"),
+        # Empty in a device runtime's rows. A row that has one is a portability layer's account, by label, of memory
+        # that is either the host's or in a runtime's row too: never add the two kinds.
+        _text("space"),
+    ),
     _events("rocdecode_api", *_API_CALL),
     _events("mpi_api", *_MPI_OPERATION, _SITE),
     _events("cuda_api", *_API_CALL),
@@ -250,7 +261,8 @@ _SUPPORTING = (
     ),
     # Time in which a process was not being recorded, and why. With `pid` 0 that holds for the whole rank.
     _events("pauses"),
-    # What the program calls a thread (`id` is its `tid`), a device or a stream. A later row replaces an earlier one.
+    # What the program calls a thread (`id` is its `tid`), a device, or a stream (`id` is the program's handle, not a
+    # `stream`). A later row replaces an earlier one.
     Table("given_names", (_PID, _enum("named", Named), Column("id", "u8"), _text("name"))),
     # `rank` is this process's place in the communicator. `remote_size` is 0 but for an intercommunicator.
     Table(

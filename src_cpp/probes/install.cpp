@@ -3,11 +3,13 @@
 
 #include "probes/caliper/probe.hpp"
 #include "probes/cuda/probe.hpp"
+#include "probes/kokkos/probe.hpp"
 #include "probes/mpi/probe.hpp"
 #include "probes/nccl/probe.hpp"
 #include "probes/nvtx/probe.hpp"
 #include "probes/opencl/probe.hpp"
 #include "probes/openmp/probe.hpp"
+#include "probes/rocm/markers.hpp"
 #include "runtime/hooks.hpp"
 #include "runtime/loader_hooks.hpp"
 #include "runtime/process.hpp"
@@ -17,7 +19,8 @@ namespace hpcprof {
 namespace {
 
 constexpr void (*kProbes[])() = {
-    caliper::install, cuda::install, mpi::install, nccl::install, nvtx::install, opencl::install, openmp::install,
+    caliper::install, cuda::install,   kokkos::install, mpi::install,       nccl::install,
+    nvtx::install,    opencl::install, openmp::install, rocm::hook_markers,
 };
 
 __attribute__((constructor)) void install(int argc, char** argv) {

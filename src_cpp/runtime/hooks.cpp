@@ -113,7 +113,8 @@ void rewrite(const Import& import) {
 void report_second_definition(const Hook& hook) {
   static std::atomic<bool> reported;
   // These hooks record nothing, and wheels commonly bring a libgomp each.
-  const bool harmless = std::strncmp(hook.name, "dl", 2) == 0 || std::strncmp(hook.name, "GOMP_", 5) == 0;
+  const bool harmless = std::strncmp(hook.name, "dl", 2) == 0 || std::strncmp(hook.name, "GOMP_", 5) == 0 ||
+                        std::strcmp(hook.name, "getenv") == 0;
   if (harmless || reported.exchange(true)) return;
   report("Two libraries in one process define %s. Calls to the second are not recorded.", hook.name);
 }

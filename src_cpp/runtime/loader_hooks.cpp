@@ -45,6 +45,9 @@ Hook loader_hooks[] HPCPROF_HOOK_TABLE = {{"dlopen", reinterpret_cast<void*>(hpc
 constexpr Hook& dlopen_hook = loader_hooks[0];
 constexpr Hook& dlsym_hook = loader_hooks[1];
 
+const char* answered_prefix;
+void* answer;
+
 void* dlopen_and_hook(const char* path, int flags) {
   void* handle = dlopen_hook.next_as<void*(const char*, int)>()(path, flags);
   if (handle) apply_hooks();
@@ -70,6 +73,10 @@ extern "C" __attribute__((used)) void* hpcprof_choose_dlopen(const char* path, i
 
 extern "C" __attribute__((used)) void* hpcprof_choose_dlsym(void* handle, const char* name, const void* caller) {
   apply_hooks();
+  if (answer && handle != RTLD_NEXT && handle != RTLD_DEFAULT &&
+      std::strncmp(name, answered_prefix, std::strlen(answered_prefix)) == 0) {
+    return answer;
+  }
   // RTLD_NEXT is another tool going down the chain, which the call has already entered through us.
   Hook* hook = handle == RTLD_NEXT ? nullptr : find_hook(name);
   if (hook && hook != &dlopen_hook && hook != &dlsym_hook) {
@@ -78,6 +85,11 @@ extern "C" __attribute__((used)) void* hpcprof_choose_dlsym(void* handle, const 
     if (bind_hook(*hook, target) == Binding::kBound) return reinterpret_cast<void*>(wrapper_of);
   }
   return dlsym_hook.next.load();
+}
+
+void answer_lookups(const char* prefix, void* (*look_up)(void*, const char*)) {
+  answered_prefix = prefix;
+  answer = reinterpret_cast<void*>(look_up);
 }
 
 void install_loader_hooks() {

@@ -5,4 +5,7 @@ namespace hpcprof {
 
 void install_loader_hooks();
 
+// `look_up` takes the place of dlsym for names with this prefix, on a library's handle. There is room for one.
+void answer_lookups(const char* prefix, void* (*look_up)(void* library, const char* name));
+
 }  // namespace hpcprof

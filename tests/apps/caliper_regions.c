@@ -133,6 +133,6 @@ int main(int argc, char** argv) {
   if (argc > 1 && strcmp(argv[1], #name) == 0) name();
   CASE(macros)
   CASE(phases)
-  CASE(leaps) CASE(attributes) CASE(scopes) CASE(threads) CASE(mistakes) CASE(deep)
-      printf("%s", cali_caliper_version());
+  CASE(leaps)
+  CASE(attributes) CASE(scopes) CASE(threads) CASE(mistakes) CASE(deep) printf("%s", cali_caliper_version());
 }

@@ -1,5 +1,7 @@
 // Uses NVTX in the way that its argument names, and exits with 1 if a call returns what NVTX does not document.
+#define _GNU_SOURCE
 #include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,11 +11,12 @@
 #include <unistd.h>
 
 #define EXPECT(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(1)))
-#define MESSAGE(type, field, value)                                  \
+#define MESSAGE(type, field, value, ...)                             \
   (&(nvtxEventAttributes_t){.version = NVTX_VERSION,                 \
                             .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,   \
                             .messageType = NVTX_MESSAGE_TYPE_##type, \
-                            .message.field = value})
+                            .message.field = value,                  \
+                            __VA_ARGS__})
 
 int library_push(void);
 
@@ -92,6 +95,83 @@ static void forked(void) {
   EXPECT(nvtxRangePop() == 0);
 }
 
+#define MARK(domain, text, ...) nvtxDomainMarkEx(domain, MESSAGE(ASCII, ascii, text, __VA_ARGS__))
+
+static void categories(void) {
+  nvtxDomainHandle_t solver = nvtxDomainCreateA("solver"), again = nvtxDomainCreateA("solver");
+  MARK(NULL, "before", .category = 1);
+  nvtxNameCategoryA(1, "one");
+  nvtxNameCategoryW(2, L"two");
+  nvtxDomainNameCategoryA(solver, 1, "own one");
+  nvtxDomainNameCategoryW(solver, 3, L"own three");
+  for (uint32_t number = 0; number < 4; ++number) MARK(NULL, "default", .category = number);
+  for (uint32_t number = 0; number < 4; ++number) MARK(solver, "solver", .category = number);
+  MARK(NULL, "largest", .category = UINT32_MAX);
+  nvtxDomainDestroy(again);
+  MARK(solver, "still there", .category = 1);
+  nvtxDomainDestroy(solver);
+  MARK(nvtxDomainCreateA("solver"), "afresh", .category = 1);
+}
+
+static void payload(int type, const void* value, size_t size) {
+  nvtxEventAttributes_t* attributes = MESSAGE(ASCII, ascii, "payload", .payloadType = type);
+  memset(&attributes->payload, 0xAB, sizeof attributes->payload);
+  memcpy(&attributes->payload, value, size);
+  nvtxMarkEx(attributes);
+}
+
+static void values(void) {
+  payload(NVTX_PAYLOAD_TYPE_UNSIGNED_INT64, &(uint64_t){UINT64_MAX}, 8);
+  payload(NVTX_PAYLOAD_TYPE_INT64, &(int64_t){-9007199254740993}, 8);
+  payload(NVTX_PAYLOAD_TYPE_DOUBLE, &(double){0.1}, 8);
+  payload(NVTX_PAYLOAD_TYPE_UNSIGNED_INT32, &(uint32_t){4000000000}, 4);
+  payload(NVTX_PAYLOAD_TYPE_INT32, &(int32_t){-7}, 4);
+  payload(NVTX_PAYLOAD_TYPE_FLOAT, &(float){2.5}, 4);
+  MARK(NULL, "no colour", .color = 0xFF00FF00, .payload.llValue = 5);
+  nvtxRangePushEx(MESSAGE(ASCII, ascii, "green", .colorType = NVTX_COLOR_ARGB, .color = 0xFF00FF00));
+  const nvtxPayloadData_t data = {NVTX_TYPE_PAYLOAD_SCHEMA_RAW, 4, "data"};
+  EXPECT(nvtxRangePushPayload(NULL, &data, 1) == 1 && nvtxRangePop() == 1);
+  EXPECT(nvtxRangePopPayload(NULL, &data, 1) == 0);
+}
+
+static void* name_itself(void* way) {
+  nvtxMarkA(way);
+  nvtxResourceAttributes_t resource = {NVTX_VERSION,
+                                       sizeof resource,
+                                       NVTX_RESOURCE_TYPE_GENERIC_THREAD_POSIX,
+                                       .identifier.ullValue = pthread_self(),
+                                       .messageType = NVTX_MESSAGE_TYPE_ASCII,
+                                       .message.ascii = way};
+  if (strcmp(way, "by pthread") == 0) nvtxNameOsThreadA(pthread_self(), way);
+  if (strcmp(way, "by resource") == 0) nvtxDomainResourceDestroy(nvtxDomainResourceCreate(NULL, &resource));
+  return NULL;
+}
+
+static void named(void) {
+  nvtxNameOsThreadA(gettid(), "replaced");
+  nvtxNameOsThreadW(gettid(), L"main");
+  nvtxMarkA("main");
+  pthread_t first, second;
+  pthread_create(&first, NULL, name_itself, "by pthread");
+  pthread_create(&second, NULL, name_itself, "by resource");
+  pthread_join(first, NULL), pthread_join(second, NULL);
+  // The CUDA headers of NVTX need CUDA's own. Their functions call through these.
+  NVTX_VERSIONED_IDENTIFIER(nvtxGlobals).nvtxNameCudaDeviceA_impl_fnptr(1, "second GPU");
+  NVTX_VERSIONED_IDENTIFIER(nvtxGlobals).nvtxNameCuStreamW_impl_fnptr((void*)0x5000, L"halo");
+}
+
+static void awkward(void) {
+  static char text[100000];
+  memset(text, 'x', sizeof text - 1);
+  const char* names[] = {text, "", "bad \xff\xc3", "\033[31m[red]\n"};
+  for (int index = 0; index < 4; ++index) nvtxRangePushA(names[index]), nvtxRangePop();
+  for (int index = 0; index < 1000000; ++index) {
+    sprintf(text, "step %d", index);
+    nvtxRangePushEx(MESSAGE(REGISTERED, registered, nvtxDomainRegisterStringA(NULL, text)));
+    nvtxRangePop();
+  }
+}
+
 int main(int argc, char** argv) {
 #define CASE(name) \
   if (argc == 2 && strcmp(argv[1], #name) == 0) return name(), 0
@@ -101,5 +181,9 @@ int main(int argc, char** argv) {
   CASE(unbalanced);
   CASE(many);
   CASE(forked);
+  CASE(categories);
+  CASE(values);
+  CASE(named);
+  CASE(awkward);
   return 2;
 }

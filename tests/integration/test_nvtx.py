@@ -5,10 +5,12 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support.programs import APPS, HPCPROF, ROOT, build, missing, need, run
 from support.recorded import ranks_in
 
+import hpcprof
 from hpcprof.store.schema import MarkerKind
 
 RANGE, MARK = MarkerKind.RANGE, MarkerKind.MARK
@@ -114,6 +116,57 @@ nvtx.end_range(nvtx.start_range("loose"))
         ("", "here", MARK, 1),
         ("", "loose", RANGE, 0),
     ]
+
+
+def test_python_package_with_attributes(tmp_path):
+    script = """import nvtx
+with nvtx.annotate("step", color=0xFF0000, domain="mine", category="io", payload=3):
+    nvtx.mark("residual", category=7, payload=0.25)
+"""
+    record(tmp_path, sys.executable, "-c", script)
+    events = hpcprof.open(tmp_path).events("marker_api")
+    assert (events["category"].tolist(), events["payload"].tolist()) == (["io", "7"], [3, 0.25])
+    assert events["color"][0] == 0xFF0000
+
+
+def test_categories_belong_to_their_domain(program, tmp_path):
+    assert [row.category for row in record(tmp_path, program, "categories").rows("marker_api")] == [
+        "1",
+        *("", "one", "two", "3"),
+        *("", "own one", "2", "own three"),
+        *("4294967295", "own one", "1"),
+    ]
+
+
+def test_payloads_and_colours(program, tmp_path):
+    record(tmp_path, program, "values")
+    recorded = hpcprof.open(tmp_path)
+    events = recorded.events("marker_api")
+    expected = [2.0**64, -(2.0**53), 0.1, 4e9, -7, 2.5, np.nan, np.nan, np.nan]
+    np.testing.assert_array_equal(events["payload"], expected)
+    assert events["payload_type"][:7].tolist() == [*["unsigned", "signed", "real"] * 2, "none"]
+    assert recorded.events("marker_api", columns=["payload_bits"])["payload_bits"][1] == -(2**53) - 1
+    assert events["color"].tolist() == [0] * 7 + [0xFF00FF00, 0]
+    assert events["name"][-1] == "(structured payload)" and not events["unfinished"].any()
+
+
+def test_names_of_threads_devices_and_streams(program, tmp_path):
+    marks = record(tmp_path, program, "named").rows("marker_api")
+    recorded, pid = hpcprof.open(tmp_path), marks[0].pid
+    assert len(marks) == 3 and recorded.given_names(0) == {(pid, mark.tid): mark.name for mark in marks}
+    assert recorded.given_names(0, "device") == {(pid, 1): "second GPU"}
+    assert recorded.given_names(0, "stream") == {(pid, 0x5000): "halo"}
+    with pytest.raises(KeyError, match="thread, device, stream"):
+        recorded.given_names(0, "queue")
+
+
+def test_awkward_names_and_a_million_others(program, tmp_path):
+    rank = record(tmp_path, program, "awkward")
+    names = hpcprof.open(tmp_path).events("marker_api", columns=["name"])["name"]
+    assert names[:5].tolist() == ["x" * 16384, "", r"bad \xff\xc3", "\x1b[31m[red]\n", "step 0"]
+    assert len(names) + rank.status.dropped == 1_000_004 and names[-1] == "(too many distinct names)"
+    text = run(HPCPROF, "merge", tmp_path).stdout
+    assert "\x1b" not in text and max(map(len, text.splitlines())) <= 80
 
 
 def test_another_tool_keeps_its_place(tmp_path):

@@ -19,6 +19,7 @@ SOURCES = {
     "OpenMP": "openmp",
     "NVTX": "nvtx",
     "Caliper": "caliper",
+    "Kokkos": "kokkos",
     "sensors": "sensors",
     "other tools": "other_tools",
 }

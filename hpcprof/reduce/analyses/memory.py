@@ -1,11 +1,9 @@
 """The most memory that each rank held on one device at one time, and what it never freed."""
 
-from collections import Counter
 from typing import ClassVar
 
-import numpy as np
-
-from hpcprof.reduce.arrays import LATEST, Groups, combine
+from hpcprof.reduce.arrays import LATEST
+from hpcprof.reduce.holdings import Holdings
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import Rank, Scan
 from hpcprof.reduce.spread import Spread
@@ -14,52 +12,39 @@ from hpcprof.store.schema import MemoryAction
 
 
 class MemoryScan(Scan[int, Report]):
-    reads: ClassVar = {"memory_allocation": ("pid", "device", "bytes", "action")}
+    reads: ClassVar = {"memory_allocation": ("pid", "device", "bytes", "action", "space")}
 
     def __init__(self, rank: Rank) -> None:
         super().__init__(rank)
-        self._pending: list[Columns] = []
-        self._held: Counter[tuple[int, int]] = Counter()  # by process and device, as is the peak
-        self._peak: Counter[tuple[int, int]] = Counter()
+        self._holdings = Holdings("pid", "device")
         self._allocations = self._allocated = self._frees = 0
 
     def add(self, table: str, rows: Columns, watermark: int) -> None:
+        of_runtime = rows["space"] == 0
+        rows = {name: values[of_runtime] for name, values in rows.items()}
         allocates = rows["action"] == MemoryAction.ALLOCATE
         self._allocations += int(allocates.sum())
         self._frees += int((~allocates & (rows["bytes"] > 0)).sum() + (allocates & (rows["bytes"] == 0)).sum())
         self._allocated += int(rows["bytes"][allocates].sum())
-        change = np.where(allocates, rows["bytes"], -rows["bytes"])
-        self._pending.append({"start": rows["start"], "pid": rows["pid"], "device": rows["device"], "change": change})
-        self._settle(watermark)
+        self._holdings.add(rows)
+        self._holdings.settle(watermark)
 
     def summary(self) -> dict[int, Report]:
-        if not self._pending:
+        self._holdings.settle(LATEST)
+        peaks = self._holdings.peak
+        if not peaks:
             return {}
-        self._settle(LATEST)
         memory = {
             "allocations": self._allocations,
             "allocated_bytes": self._allocated,
-            "peak_bytes": max(self._peak.values()),
+            "peak_bytes": max(peaks.values()),
             "unfreed_allocations": max(0, self._allocations - self._frees),
-            "unfreed_bytes": sum(max(0, held) for held in self._held.values()),
+            "unfreed_bytes": sum(max(0, held) for held in self._holdings.held.values()),
             "devices": [
-                {"pid": pid, "device": device, "peak_bytes": peak} for (pid, device), peak in sorted(self._peak.items())
+                {"pid": pid, "device": device, "peak_bytes": peak} for (pid, device), peak in sorted(peaks.items())
             ],
         }
         return {self.rank.number: memory}
-
-    def _settle(self, watermark: int) -> None:
-        rows = {name: np.concatenate([part[name] for part in self._pending]) for name in self._pending[0]}
-        ready = rows["start"] < watermark
-        self._pending = [{name: values[~ready] for name, values in rows.items()}]
-        order = np.flatnonzero(ready)
-        order = order[np.argsort(combine(*(rows[name][order] for name in ("pid", "device", "start"))), kind="stable")]
-        pid, device, change = (rows[name][order] for name in ("pid", "device", "change"))
-        groups = Groups(pid, device)
-        for first, size in zip(groups.firsts.tolist(), groups.sizes.tolist(), strict=True):
-            key = int(pid[first]), int(device[first])
-            held = self._held[key] + np.cumsum(change[first : first + size])
-            self._held[key], self._peak[key] = int(held[-1]), max(self._peak[key], int(held.max()))
 
 
 def describe(results: Results, report: Report) -> None:

@@ -41,6 +41,7 @@ class TotalsScan(Scan[Key, Total]):
         **dict.fromkeys(CATEGORIES, ("name", "unfinished")),
         **dict.fromkeys(_SIZED, ("name", "unfinished", "bytes")),
         "memory_copy": ("name", "unfinished", "bytes", "direction"),
+        "memory_allocation": ("name", "unfinished", "bytes", "space"),
         "mpi_api": (*_MESSAGE, "request"),
         "mpi_requests": (*_MESSAGE, "state"),
     }
@@ -58,6 +59,9 @@ class TotalsScan(Scan[Key, Total]):
             for direction in np.unique(rows["direction"]).tolist():
                 chosen = rows["direction"] == direction
                 self._add(table, {name: values[chosen] for name, values in rows.items()}, direction)
+        elif table == "memory_allocation":
+            of_runtime = rows["space"] == 0
+            self._add(table, {name: values[of_runtime] for name, values in rows.items()})
         else:
             self._add(table, rows)
 

@@ -8,6 +8,18 @@ namespace hpcprof::nvtx {
 
 enum MessageType : int32_t { kAscii = 1, kWide = 2, kRegistered = 3 };
 
+enum ScalarType : int32_t { kUint64 = 1, kInt64 = 2, kDouble = 3, kUint32 = 4, kInt32 = 5, kFloat = 6 };
+enum ResourceType : int32_t { kNativeThread = 0x10003, kPosixThread = 0x10004 };
+constexpr int32_t kArgb = 1;
+
+struct Resource {
+  uint16_t version, size;
+  int32_t type;
+  uint64_t id;
+  int32_t message_type;
+  const void* message;
+};
+
 struct Attributes {
   uint16_t version, size;
   uint32_t category;
@@ -20,7 +32,7 @@ struct Attributes {
 };
 
 constexpr uint32_t kCallbacksTable = 1;
-enum Module : int { kCore = 1, kCore2 = 5 };
+enum Module : int { kCore = 1, kCuda = 2, kCudart = 4, kCore2 = 5 };
 
 using Function = void (*)();
 
@@ -32,11 +44,10 @@ struct Callbacks {
 
 using GetExportTable = const void* (*)(uint32_t table);
 
-// The payload extension, of which the probe supplies one function: NCCL ends some of its ranges with it.
+// The payload extension, whose calls mark, begin and end ranges too. NCCL ends some of its own with it.
 constexpr int32_t kExtendedPayload = static_cast<int32_t>(0xDFBD0009);  // `payload` then points to Payloads
 constexpr uint16_t kPayloadModule = 2;
 constexpr uint16_t kFirstPayloadLayout = 0x0103;  // a change in the upper byte breaks compatibility
-constexpr size_t kRangePopPayloadSlot = 4;
 
 struct Payload {
   uint64_t schema;
@@ -68,7 +79,11 @@ struct Extension {
   X(RangePushEx, 8) \
   X(RangePushA, 9) \
   X(RangePushW, 10) \
-  X(RangePop, 11)
+  X(RangePop, 11) \
+  X(NameCategoryA, 12) \
+  X(NameCategoryW, 13) \
+  X(NameOsThreadA, 14) \
+  X(NameOsThreadW, 15)
 
 #define HPCPROF_NVTX_CORE2(X) \
   X(DomainMarkEx, 1) \
@@ -76,10 +91,24 @@ struct Extension {
   X(DomainRangeEnd, 3) \
   X(DomainRangePushEx, 4) \
   X(DomainRangePop, 5) \
+  X(DomainResourceCreate, 6) \
+  X(DomainNameCategoryA, 8) \
+  X(DomainNameCategoryW, 9) \
   X(DomainRegisterStringA, 10) \
   X(DomainRegisterStringW, 11) \
   X(DomainCreateA, 12) \
-  X(DomainCreateW, 13)
+  X(DomainCreateW, 13) \
+  X(DomainDestroy, 14)
+
+#define HPCPROF_NVTX_CUDA(X) X(NameCuDeviceA, 1) X(NameCuDeviceW, 2) X(NameCuStreamA, 5) X(NameCuStreamW, 6)
+#define HPCPROF_NVTX_CUDART(X) X(NameCudaDeviceA, 1) X(NameCudaDeviceW, 2) X(NameCudaStreamA, 3) X(NameCudaStreamW, 4)
+
+#define HPCPROF_NVTX_PAYLOAD(X) \
+  X(MarkPayload, 2) \
+  X(RangePushPayload, 3) \
+  X(RangePopPayload, 4) \
+  X(RangeStartPayload, 5) \
+  X(RangeEndPayload, 6)
 // clang-format on
 
 }  // namespace hpcprof::nvtx

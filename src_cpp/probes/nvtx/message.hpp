@@ -1,4 +1,4 @@
-// The name in an event's attributes.
+// The name in the attributes of an event or a resource.
 #pragma once
 
 #include "probes/nvtx/api.hpp"
@@ -6,7 +6,8 @@
 
 namespace hpcprof::nvtx {
 
-inline Text message_in(const Attributes* attributes) {
+template <class Described>
+Text message_in(const Described* attributes) {
   if (!attributes || attributes->size < sizeof *attributes) return {};
   const void* message = attributes->message;
   if (attributes->message_type == kAscii) return static_cast<const char*>(message);

@@ -1,12 +1,14 @@
 // The entry point, and the functions that it puts in NVTX's tables.
 #include "probes/nvtx/probe.hpp"
 
+#include <pthread.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <initializer_list>
 
 #include "probes/nccl/own_ranges.hpp"
-#include "probes/nvtx/message.hpp"
+#include "probes/nvtx/described.hpp"
 #include "runtime/loaded_objects.hpp"
 #include "runtime/ranges.hpp"
 #include "runtime/warnings.hpp"
@@ -14,20 +16,20 @@
 namespace hpcprof::nvtx {
 namespace {
 
-Marker marker(Label* domain, Text name) { return {MarkerSource::kNvtx, domain, name}; }
-Marker marker(Label* domain, const Attributes* attributes) { return marker(domain, message_in(attributes)); }
+// The name of such an event is somewhere in a structure of the program's own design.
+Label structured{{"(structured payload)"}, true};
 
 template <class Message>
 void mark(Label* domain, Message message) {
-  ranges::mark(marker(domain, message));
+  ranges::mark(Described(domain, message));
 }
 template <class Message>
 int push(Label* domain, Message message) {
-  return ranges::push(marker(domain, message));
+  return ranges::push(Described(domain, message));
 }
 template <class Message>
 uint64_t start(Label* domain, Message message) {
-  return ranges::start(marker(domain, message));
+  return ranges::start(Described(domain, message));
 }
 int pop(Label* domain) { return ranges::pop(MarkerSource::kNvtx, domain); }
 using ranges::end;
@@ -56,13 +58,59 @@ int DomainRangePushEx(Label* domain, const Attributes* attributes) {
 }
 int DomainRangePop(Label* domain) { return is_nccl(domain) ? nccl::pop_range(nullptr) : pop(domain); }
 int RangePopPayload(Label* domain, const Payload* payloads, size_t count) {
-  return is_nccl(domain) ? nccl::pop_range(count ? payloads : nullptr) : -1;
+  return is_nccl(domain) ? nccl::pop_range(count ? payloads : nullptr) : pop(domain);
 }
+void MarkPayload(Label* domain, const Payload*, size_t) {
+  if (!is_nccl(domain)) mark(domain, &structured);
+}
+int RangePushPayload(Label* domain, const Payload*, size_t) { return is_nccl(domain) ? -1 : push(domain, &structured); }
+uint64_t RangeStartPayload(Label* domain, const Payload*, size_t) {
+  return is_nccl(domain) ? 0 : start(domain, &structured);
+}
+void RangeEndPayload(Label*, uint64_t id, const Payload*, size_t) { end(id); }
 
 Label* DomainRegisterStringA(Label*, const char* text) { return register_label(text); }
 Label* DomainRegisterStringW(Label*, const wchar_t* text) { return register_label(text); }
-Label* DomainCreateA(const char* name) { return register_label(name); }
-Label* DomainCreateW(const wchar_t* name) { return register_label(name); }
+Label* DomainCreateA(const char* name) { return create_domain(name); }
+Label* DomainCreateW(const wchar_t* name) { return create_domain(name); }
+void DomainDestroy(Label* domain) { destroy_domain(domain); }
+
+void NameCategoryA(uint32_t number, const char* name) { name_category(nullptr, number, name); }
+void NameCategoryW(uint32_t number, const wchar_t* name) { name_category(nullptr, number, name); }
+void DomainNameCategoryA(Label* domain, uint32_t number, const char* name) { name_category(domain, number, name); }
+void DomainNameCategoryW(Label* domain, uint32_t number, const wchar_t* name) { name_category(domain, number, name); }
+
+void name_this_thread(Text name) {
+  if (Thread* thread = Thread::current()) ranges::give_name(Named::kThread, thread->id(), name);
+}
+
+// NVTX asks for the kernel's id, but many programs pass what fits of pthread_self().
+void name_thread(uint32_t id, Text name) {
+  id == static_cast<uint32_t>(pthread_self()) ? name_this_thread(name) : ranges::give_name(Named::kThread, id, name);
+}
+void NameOsThreadA(uint32_t id, const char* name) { name_thread(id, name); }
+void NameOsThreadW(uint32_t id, const wchar_t* name) { name_thread(id, name); }
+
+// The handle only has to be fit for nvtxDomainResourceDestroy, which does nothing.
+void* DomainResourceCreate(Label*, Resource* resource) {
+  if (!resource || resource->size < sizeof *resource) return nullptr;
+  if (resource->type == kNativeThread) name_thread(static_cast<uint32_t>(resource->id), message_in(resource));
+  if (resource->type == kPosixThread && resource->id == pthread_self()) name_this_thread(message_in(resource));
+  return resource;
+}
+
+template <class Letter>
+void name_device(uint32_t device, const Letter* name) {
+  ranges::give_name(Named::kDevice, device, name);
+}
+template <class Letter>
+void name_stream(uintptr_t stream, const Letter* name) {
+  ranges::give_name(Named::kStream, stream, name);
+}
+constexpr auto NameCuDeviceA = name_device<char>, NameCudaDeviceA = NameCuDeviceA;
+constexpr auto NameCuDeviceW = name_device<wchar_t>, NameCudaDeviceW = NameCuDeviceW;
+constexpr auto NameCuStreamA = name_stream<char>, NameCudaStreamA = NameCuStreamA;
+constexpr auto NameCuStreamW = name_stream<wchar_t>, NameCudaStreamW = NameCuStreamW;
 
 struct Entry {
   unsigned index;
@@ -97,6 +145,8 @@ extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtx2(G
 #define X(name, index) {index, reinterpret_cast<Function>(name)},
   const bool filled = fill(*callbacks, kCore, {HPCPROF_NVTX_CORE(X)});
   fill(*callbacks, kCore2, {HPCPROF_NVTX_CORE2(X)});
+  fill(*callbacks, kCuda, {HPCPROF_NVTX_CUDA(X)});
+  fill(*callbacks, kCudart, {HPCPROF_NVTX_CUDART(X)});
 #undef X
   return filled;
 }
@@ -105,8 +155,12 @@ extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtx2(G
 extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtxExtension(const Extension* extension) {
   if (extension->size >= sizeof *extension && extension->module == kPayloadModule &&
       extension->layout >= kFirstPayloadLayout && extension->layout >> 8 == kFirstPayloadLayout >> 8 &&
-      extension->segment_count && extension->segments->slot_count > kRangePopPayloadSlot) {
-    extension->segments->slots[kRangePopPayloadSlot] = reinterpret_cast<intptr_t>(RangePopPayload);
+      extension->segment_count) {
+    Segment& segment = *extension->segments;
+#define X(name, index) \
+  if (index < segment.slot_count) segment.slots[index] = reinterpret_cast<intptr_t>(name);
+    HPCPROF_NVTX_PAYLOAD(X)
+#undef X
   }
   return 1;
 }

@@ -19,6 +19,8 @@ enum CallbackKind : int {
   kHipRuntimeApi = 5,
   kHipCompilerApi = 6,
   kMarkerApi = 7,
+  kMarkerControlApi = 8,
+  kMarkerNameApi = 9,
   kCodeObject = 10,
   kRcclApi = 14,
   // from 0.6

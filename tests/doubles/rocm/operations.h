@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-enum { kMarker = 7, kCodeObject = 10, kAllocation = 16, kKinds = 19 };
+enum { kMarker = 7, kMarkerControl = 8, kMarkerName = 9, kCodeObject = 10, kAllocation = 16, kKinds = 19 };
 
 static const char* const kOperations[kKinds][32] = {
     [1] = {"hsa_init", "hsa_signal_wait_scacquire", "hsa_signal_store_screlease", "hsa_agent_get_info"},
@@ -16,6 +16,8 @@ static const char* const kOperations[kKinds][32] = {
     [6] = {"__hipPushCallConfiguration"},
     [kMarker] = {"roctxMarkA", "roctxRangePushA", "roctxRangePop", "roctxRangeStartA", "roctxRangeStop",
                  "roctxGetThreadId"},
+    [kMarkerControl] = {"roctxProfilerPause", "roctxProfilerResume"},
+    [kMarkerName] = {"roctxNameOsThread", "roctxNameHsaAgent", "roctxNameHipDevice", "roctxNameHipStream"},
     [kCodeObject] = {"CODE_OBJECT_NONE", "CODE_OBJECT_LOAD", "CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER"},
     [14] = {"ncclAllGather", "ncclAllReduce", "ncclBroadcast", "ncclReduce", "ncclSend", "ncclRecv", "ncclGroupStart",
             "ncclGroupEnd", "ncclCommInitRank", "ncclCommCount"},

@@ -215,7 +215,7 @@ static void enter(int kind, const char* operation, const uint64_t* words, int co
   Frame* frame = &frames[depth++];
   *frame = frame_for(kind, number_of(kind, operation));
   kept_ids += frame->traced;
-  frame->payload[0] = kind == kMarker ? 32 : 168;
+  frame->payload[0] = kind >= kMarker && kind <= kMarkerName ? 32 : 168;
   memcpy(frame->payload + 1, words, count * sizeof *words);
   call_back(frame, 1);
 }
