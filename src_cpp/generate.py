@@ -29,7 +29,7 @@ def camel(name: str) -> str:
 def records() -> Iterator[str]:
     schema = load("hpcprof.store.schema")
     tables = [table for table in schema.TABLES.values() if table.from_probes]
-    yield "#include <cstddef>\n#include <cstdint>\nnamespace hpcprof {"
+    yield "#include <cstddef>\n#include <cstdint>\n#include <tuple>\nnamespace hpcprof {"
     for enum in schema.ENUMS:
         members = ", ".join(f"k{camel(member.name)} = {member.value}" for member in enum)
         yield f"enum class {enum.__name__} : uint8_t {{ {members} }};"
@@ -46,6 +46,7 @@ def records() -> Iterator[str]:
         columns = f"k{row}, {len(_ring_columns(table))}"
         yield f'  {{"{table.name}", sizeof({row}), {table.chunk_rows}, {row}::kHasIntervals, {columns}}},'
     yield f"}};\nconstexpr size_t kTableCount = {len(tables)};"
+    yield f"using RowTypes = std::tuple<{', '.join(f'{camel(table.name)}Row' for table in tables)}>;"
     yield f"constexpr uint32_t kLayoutChecksum = {zlib.crc32(repr(tables).encode())};\n}}"
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcprof import _collector
-from hpcprof.record.source import Blocks
-from hpcprof.store.codec import Columns
+from hpcprof.store.codec import Blocks, Columns
 from hpcprof.store.schema import TABLES
 
 _MAX_HISTORY_BYTES = 64 << 20

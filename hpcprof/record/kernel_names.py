@@ -17,6 +17,10 @@ _OFFLOADED = tuple(
 _FLANG = re.compile(r"_Q(?:M(?P<module>[a-z0-9_]+))?(?:F[a-z0-9_]*)*[PQ](?P<name>[a-z0-9_]+)")
 
 
+def of_symbol(symbol: bytes) -> str | bytes:
+    return readable(symbol.decode()) if symbol.isascii() else symbol
+
+
 def readable(symbol: str) -> str:
     symbol = symbol.removesuffix(".kd")  # AMD's kernel descriptor
     for pattern in _OFFLOADED:

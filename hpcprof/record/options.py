@@ -108,8 +108,25 @@ INSTANCES = Option("instances", "LIST", "which of that region's instances, count
 START_PAUSED = Option("start_paused", "", "record nothing until the program resumes recording", **_SWITCH)
 IGNORE_PAUSES = Option("ignore_pauses", "", "go on recording where the program asks for a pause", **_SWITCH)
 
+MAX_SIZE = Option(
+    "max_size",
+    "SIZE",
+    "the bound on each rank file, 2M at least, or 0 for none; later events are kept as a summary",
+    default="256M",
+    pattern="0|[1-9][0-9]{0,6}[mMgG]",
+    expected="a size such as 100M or 2G, or 0",
+)
+SUMMARY = Option(
+    "summary", "", "keep totals, a row per second, the longest stalls and the end, not every event", **_SWITCH
+)
+
 _PART_OF_A_RUN = (DELAY, DURATION, RANKS, REGION, INSTANCES, START_PAUSED, IGNORE_PAUSES)
-OPTIONS = (OUTPUT, LEVEL, TRACE, CHANNELS, *_PART_OF_A_RUN, CLOCK, CLOCK_INTERFACE, TIMER, RING_SIZE)
+OPTIONS = (OUTPUT, LEVEL, TRACE, CHANNELS, *_PART_OF_A_RUN, MAX_SIZE, SUMMARY, CLOCK, CLOCK_INTERFACE, TIMER, RING_SIZE)
 
 # A first argument that is one of these is a command, with a module in hpcprof.cli. Any other is a program to record.
 COMMANDS = ("merge", "report", "doctor", "include")
+
+
+def size_in_bytes(text: str) -> int:
+    """Of a value that MAX_SIZE allows."""
+    return int(text.rstrip("mMgG")) << (30 if text[-1] in "gG" else 20)

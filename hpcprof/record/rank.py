@@ -1,63 +1,27 @@
 """One rank being recorded: its file, and the state of the processes that feed it."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hpcprof.clock import node
 from hpcprof.clock.sampler import Sample
-from hpcprof.record import kernel_names, options, paths, selection
+from hpcprof.record import options, paths, selection
+from hpcprof.record.bounded_file import BoundedFile
 from hpcprof.record.description import Description
 from hpcprof.record.launchers import Placement
 from hpcprof.record.sensors.monitor import DeviceSample, maker_of
-from hpcprof.record.source import Batch, Blocks
-from hpcprof.store.codec import Array, Columns
+from hpcprof.record.source import Batch
+from hpcprof.store.codec import Blocks, Columns, row_count
 from hpcprof.store.info import OpenCall, RankInfo, Status
-from hpcprof.store.schema import TABLES
-from hpcprof.store.writer import RankWriter, Rows
+from hpcprof.store.writer import RankWriter
 
 _MAX_OPEN_CALLS = 64
 _MAX_WARNINGS = 32
-
-
-class _Numbers:
-    """The number in a file of each of the collector's texts, found at its first use."""
-
-    _UNSEEN = 0xFFFFFFFF
-
-    def __init__(self, texts: list[bytes], intern: Callable[[bytes], int]) -> None:
-        self._texts, self._intern = texts, intern
-        self._numbers = np.empty(0, np.uint32)
-
-    def of(self, column: Array) -> Array:
-        if missing := len(self._texts) - len(self._numbers):
-            self._numbers = np.concatenate([self._numbers, np.full(missing, self._UNSEEN, np.uint32)])
-        numbers = self._numbers.take(column)
-        if numbers.max() < self._UNSEEN:
-            return numbers
-        for text in np.unique(column[numbers == self._UNSEEN]).tolist():
-            self._numbers[text] = self._intern(self._texts[text])
-        return self._numbers.take(column)
-
-
-class _NoFile:
-    """In place of the writer, for a rank that --ranks leaves out."""
-
-    descriptor = None
-
-    def intern(self, text: str | bytes) -> int:
-        return 0
-
-    def append(self, table: str, rows: Rows) -> None: ...
-    def flush(self, status: Status, unfinished: Mapping[str, Rows]) -> None: ...
-    def close(self, status: Status) -> None: ...
-
-
-def _kernel_name(symbol: bytes) -> str | bytes:
-    return kernel_names.readable(symbol.decode()) if symbol.isascii() else symbol
 
 
 class Rank:
@@ -91,13 +55,13 @@ class Rank:
         self._open()
 
     def _open(self) -> None:
+        """A rank that --ranks leaves out has no file."""
         self.path: Path | None = None
-        self._writer: RankWriter | _NoFile = _NoFile()
+        self._file: BoundedFile | None = None
         if selection.is_selected(self.placement):
-            self.path, self._writer = paths.claim(self.placement, lambda path: RankWriter(path, self.info))
-            self.info = self._writer.info
-        self._plain = _Numbers(self._texts, self._writer.intern)
-        self._kernels = _Numbers(self._texts, lambda symbol: self._writer.intern(_kernel_name(symbol)))
+            self.path, writer = paths.claim(self.placement, lambda path: RankWriter(path, self.info))
+            self.info = writer.info
+            self._file = BoundedFile(writer, self._texts, self.warn)
 
     @property
     def is_running(self) -> bool:
@@ -111,14 +75,15 @@ class Rank:
     @property
     def descriptor(self) -> int | None:
         """That of the file, while it is open."""
-        return self._writer.descriptor
+        return self._file.writer.descriptor if self._file else None
 
     def add(self, batch: Batch, blocks: Blocks) -> None:
         self.has_processes = True
-        for table, rows in blocks if self.path else ():
-            self._writer.append(table, self._translate(table, rows, batch.pid))
-            if table == "devices":
-                self._note_gpus(rows)
+        if self._file:
+            for table, rows in _with_pid(blocks, batch.pid):
+                self._file.add(table, rows)
+                if table == "devices":
+                    self._note_gpus(rows)
         if batch.damaged:
             self.warn(f"Some events are missing: process {batch.pid} overwrote its ring, or could not share it.")
         self._live[batch.process] = batch
@@ -132,14 +97,13 @@ class Rank:
 
     def add_clock_samples(self, samples: Iterable[Sample]) -> None:
         for sample in samples:
-            self._writer.append("clock_samples", {**sample._asdict(), "parent": self._writer.intern(sample.parent)})
+            self._add_sample("clock_samples", sample._asdict(), "parent")
 
     def add_device_samples(self, samples: Iterable[DeviceSample], failures: Mapping[str, str]) -> None:
         """Keeps what is about this rank's own GPUs."""
         for sample in samples:
             if sample.bus_id in self.gpus:
-                row = {**sample._asdict(), "bus_id": self._writer.intern(sample.bus_id)}
-                self._writer.append("device_samples", row)
+                self._add_sample("device_samples", sample._asdict(), "bus_id")
         for bus_id in self.gpus:
             if bus_id in failures and not self._lacks_samples:
                 self._lacks_samples = True
@@ -165,17 +129,9 @@ class Rank:
     def flush(self, now_ns: int, recorder_cpu_ns: int) -> None:
         status = replace(self._ended, time_ns=now_ns, recorder_cpu_ns=recorder_cpu_ns)
         status.open_calls = [*status.open_calls]
-        parts: dict[str, list[Columns]] = {}
-        if lasting := self._pass_deadlines(now_ns):
-            parts["pauses"] = lasting
-        for batch in self._live.values():
-            for table, rows in self._account(batch, status):
-                parts.setdefault(table, []).append(rows)
-        unfinished = {
-            table: {name: np.concatenate([rows[name] for rows in pieces]) for name in pieces[0]}
-            for table, pieces in parts.items()
-        }
-        self._writer.flush(status, unfinished)
+        unfinished = [block for batch in self._live.values() for block in self._account(batch, status)]
+        if self._file:
+            self._file.flush(status, unfinished, self._pass_deadlines(self._file, now_ns))
 
     def close(self, end_ns: int, end_state: str, exit_code: int | None, recorder_cpu_ns: int) -> None:
         for batch in list(self._live.values()):
@@ -183,26 +139,31 @@ class Rank:
             self._retire(batch)
         self.info.end_state, self.info.exit_code = end_state, exit_code
         self._ended.time_ns, self._ended.recorder_cpu_ns = max(end_ns, self.end_ns), recorder_cpu_ns
-        for rows in self._pass_deadlines(self._ended.time_ns):
-            self._writer.append("pauses", rows)
-        self._writer.close(self._ended)
+        if self._file:
+            for block in self._pass_deadlines(self._file, self._ended.time_ns):
+                self._file.add_own(*block)
+            self._file.close(self._ended)
 
     def discard(self) -> None:
         self._remove_file(self.placement)
 
     def _remove_file(self, placement: Placement) -> None:
-        self._writer.close(self._ended)
-        if self.path:
+        if self._file and self.path:
+            self._file.writer.close(self._ended)
             self.path.unlink()
             if placement.size == 1:
                 paths.remove_if_empty(placement)
 
-    def _pass_deadlines(self, now_ns: int) -> list[Columns]:
+    def _pass_deadlines(self, file: BoundedFile, now_ns: int) -> Blocks:
         """Returns the pause that lasts, if there is one."""
-        ended, lasting = self._deadlines.advance(now_ns, self._writer.intern)
+        ended, lasting = self._deadlines.advance(now_ns, file.writer.intern)
         for rows in ended:
-            self._writer.append("pauses", rows)
-        return lasting
+            file.add_own("pauses", rows)
+        return [("pauses", rows) for rows in lasting]
+
+    def _add_sample(self, table: str, row: dict[str, Any], text: str) -> None:
+        if self._file:
+            self._file.writer.append(table, {**row, text: self._file.writer.intern(row[text])})
 
     def _note_gpus(self, devices: Columns) -> None:
         for numbers in zip(devices["bus_id"], devices["api"], strict=True):
@@ -213,7 +174,8 @@ class Rank:
     def _retire(self, batch: Batch) -> None:
         del self._live[batch.process]
         for table, rows in self._account(batch, self._ended):
-            self._writer.append(table, rows)
+            if self._file:
+                self._file.add_unfinished(table, rows)
 
     def _account(self, batch: Batch, status: Status) -> Blocks:
         """Adds a process's losses and open calls to `status`, and returns those calls as rows for the file."""
@@ -228,9 +190,8 @@ class Rank:
         # Hundreds of threads at a barrier must not crowd out the call that they are waiting for.
         kept = sorted(status.open_calls, key=lambda call: (call.category != "openmp", call.start_ns))[-_MAX_OPEN_CALLS:]
         status.open_calls = sorted(kept, key=lambda call: call.start_ns)
-        return [(table, self._translate(table, rows, batch.pid)) for table, rows in blocks]
+        return _with_pid(blocks, batch.pid)
 
-    def _translate(self, table: str, rows: Columns, pid: int) -> Columns:
-        numbers = self._kernels if table == "kernel_dispatch" else self._plain
-        texts = {column.name: numbers.of(rows[column.name]) for column in TABLES[table].columns if column.text}
-        return {**rows, **texts, "pid": np.full(len(next(iter(rows.values()))), pid, np.int32)}
+
+def _with_pid(blocks: Blocks, pid: int) -> Blocks:
+    return [(table, {**rows, "pid": np.full(row_count(rows), pid, np.int32)}) for table, rows in blocks]

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from hpcprof.store.codec import Columns
-
-Blocks = list[tuple[str, Columns]]
+from hpcprof.store.codec import Blocks
 
 
 class Batch(Protocol):

@@ -1,6 +1,7 @@
 """Sorting and grouping by several integer keys."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -105,3 +106,13 @@ def records(dtype: np.dtype[np.void], count: int, fields: Mapping[str, ArrayLike
     for name in dtype.names or ():
         rows[name] = fields[name]
     return rows
+
+
+def map_names(names: Array, function: Callable[[int], Any], dtype: Any = bool) -> Array:
+    """`function` of each number in a text column, called once for each that occurs."""
+    counts = np.bincount(names)
+    table = np.zeros(len(counts), dtype)
+    for name in np.flatnonzero(counts).tolist():
+        table[name] = function(name)
+    mapped: Array = table[names]
+    return mapped

@@ -12,7 +12,7 @@ import numpy as np
 
 from hpcprof.clock.alignment import ClockMap
 from hpcprof.errors import RankFileError
-from hpcprof.reduce.arrays import LATEST
+from hpcprof.reduce.arrays import LATEST, map_names
 from hpcprof.reduce.coverage import Intervals, unite
 from hpcprof.reduce.exchange import Mail
 from hpcprof.reduce.job import common_time, on_common_timeline
@@ -20,7 +20,9 @@ from hpcprof.reduce.regions import Regions
 from hpcprof.reduce.spool import Spool
 from hpcprof.store.codec import Array, Columns
 from hpcprof.store.launches import RankFile
+from hpcprof.store.polls import without_time_between
 from hpcprof.store.reader import RankReader
+from hpcprof.store.schema import TABLES
 
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
@@ -62,11 +64,15 @@ class Rank:
 
     @cached_property
     def pauses(self) -> Intervals:
-        """The time in which it was not being recorded, in order."""
-        rows = self.reader.read("pauses", ["start", "end", "pid", "unfinished"])
+        """The time whose events the file lacks, in order: it was not being recorded, or only as a summary."""
+        return self.pauses_but_for(())
+
+    def pauses_but_for(self, causes: Sequence[str]) -> Intervals:
+        rows = self.reader.read("pauses", ["start", "end", "name", "pid", "unfinished"])
         # A worker that inherits a pause and never ends it does not speak for the process that does.
         resumed = np.unique(rows["pid"][(rows["unfinished"] == 0) & (rows["pid"] != 0)])
         counts = np.isin(rows["pid"], [0, *resumed]) | (len(resumed) == 0)
+        counts &= ~self.by_name(rows["name"], causes.__contains__)
         start, end = (self.clock.to_common(rows[side][counts]) for side in ("start", "end"))
         return unite([(np.clip(start, self.start_ns, self.end_ns), np.clip(end, self.start_ns, self.end_ns))])
 
@@ -80,10 +86,7 @@ class Rank:
 
     def by_name(self, names: Array, function: Callable[[str], Any], dtype: Any = bool) -> Array:
         """`function` of each row's name, called once for each name that occurs."""
-        table = np.zeros(len(self.reader.names), dtype)
-        for name in np.flatnonzero(np.bincount(names)).tolist():
-            table[name] = function(self.reader.names[name])
-        return table[names]
+        return map_names(names, lambda name: function(self.reader.names[name]), dtype)
 
 
 class Scan(ABC, Generic[Key, Value]):
@@ -166,6 +169,8 @@ class _Stream:
     def __init__(self, rank: Rank, table: str, columns: Sequence[str]) -> None:
         self._rank = rank
         self._table = table
+        if rank.reader.status.folded_polls and TABLES[table].has("polls"):
+            columns = list(dict.fromkeys([*columns, "tid", "polls", "between_ns"]))
         self._chunks: Iterator[Columns] = rank.reader.chunks(table, columns)
         extents = rank.reader.chunk_extents(table)
         self._ends = extents["greatest_end"].tolist()
@@ -191,4 +196,4 @@ class _Stream:
         rows = next(self._chunks, None)
         if rows is None:
             raise RankFileError(self._rank.file.path, f"damaged: {self._table} is shorter than its index")
-        return on_common_timeline(self._table, rows, self._rank.clock)
+        return on_common_timeline(self._table, without_time_between(rows), self._rank.clock)

@@ -107,7 +107,8 @@ def _memory(report: Report) -> Section:
     yield heading("Device memory")
     least, mean, most = (size(peak[f"{key}_bytes"]) for key in ("min", "mean", "max"))
     yield paragraph(f"Peak on one device: min {least}, mean {mean}, max {most} at rank {peak['max_rank']}.")
-    kept = report["unfreed_memory"]
+    if not (kept := report["unfreed_memory"]):
+        return
     if kept["total_bytes"]:
         amount = f"{size(kept['total_bytes'])} in {counted(kept['allocations'], 'allocation')}"
         yield paragraph(f"Never freed: {amount}; the most, {size(kept['max_bytes'])}, on rank {kept['max_rank']}.")

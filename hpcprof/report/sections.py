@@ -9,6 +9,7 @@ from hpcprof.report.device_sections import device_sections
 from hpcprof.report.layout import MOST_ROWS, SPREAD, Report, Section, heading, paragraph, rest, spread, table
 from hpcprof.report.openmp_section import openmp_section
 from hpcprof.report.region_sections import region_sections
+from hpcprof.report.summary_sections import summary_sections
 
 _MOST_RANKS = 5
 _MOST_WARNINGS = 12
@@ -36,7 +37,7 @@ _WAIT_KINDS = {
 
 
 def sections(report: Report, flat: bool) -> Section:
-    for section in (_opening, _data, _endings, _time, _findings, _late):
+    for section in (_opening, _data, _endings, _time, summary_sections, _findings, _late):
         yield from section(report)
     yield from region_sections(report, flat)
     yield from device_sections(report)

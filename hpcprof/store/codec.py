@@ -16,10 +16,21 @@ from hpcprof.store.schema import Column
 
 Array = NDArray[Any]
 Columns = dict[str, Array]
+Blocks = list[tuple[str, Columns]]  # each with its table's name
 
 
 def row_count(rows: Mapping[str, Array]) -> int:
     return len(next(iter(rows.values()), ()))
+
+
+def join(parts: list[Columns]) -> Columns:
+    if len(parts) <= 1:
+        return parts[0] if parts else {}
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def take(rows: Columns, which: Array | slice) -> Columns:
+    return {name: values[which] for name, values in rows.items()}
 
 
 def stored_default(column: Column) -> int:

@@ -50,6 +50,7 @@ class Status:
     recorder_cpu_ns: int = 0
     open_calls: list[OpenCall] = field(default_factory=list)
     unmatched_pops: int = 0  # ends of a region where none was open
+    folded_polls: bool = False  # whether any row may stand for several calls
 
 
 def from_json(kind: type[Described], values: Mapping[str, Any]) -> Described:

@@ -129,6 +129,9 @@ class Table:
     def has_intervals(self) -> bool:
         return self.columns[0].name == "start"
 
+    def has(self, name: str) -> bool:
+        return any(column.name == name for column in self.columns)
+
     def column(self, name: str) -> Column:
         for column in self.columns:
             if column.name == name:
@@ -163,7 +166,10 @@ _CORRELATION = Column("correlation", "i8", encoding="delta")  # with `pid`, ties
 _DEVICE = Column("device", "i4", default=-1)  # with `pid`, a row of `devices`
 _STREAM = Column("stream", "u8")
 _COMM = Column("comm", "u8")  # the same on every member; 0: none, or not known
-_API_CALL = (_CORRELATION, _SITE, Column("waits", "u1"))  # `waits`: the call blocks until device work is done
+# A run of calls that found nothing is one row: `polls` counts them, and `between_ns` is its time outside of them.
+_POLLS = (Column("polls", "u4"), Column("between_ns", "u4"))
+# `waits`: the call blocks until device work is done.
+_API_CALL = (_CORRELATION, _SITE, Column("waits", "u1"), *_POLLS)
 _OPERATION = (
     _enum("role", Role),
     _BYTES,
@@ -245,7 +251,7 @@ _CATEGORIES = (
         _text("space"),
     ),
     _events("rocdecode_api", *_API_CALL),
-    _events("mpi_api", *_MPI_OPERATION, _SITE),
+    _events("mpi_api", *_MPI_OPERATION, _SITE, *_POLLS),
     _events("cuda_api", *_API_CALL),
     _events("opencl_api", *_API_CALL),
 )
@@ -300,6 +306,32 @@ _SUPPORTING = (
             _text("bus_id"),
             *(Column(name, "i4", default=-1) for name in ("clock_mhz", "power_mw", "temperature_c")),
         ),
+        from_probes=False,
+    ),
+    # These three stand for the events that --summary or --max-size left out. First their sums by name.
+    Table(
+        "summary_totals",
+        (
+            _text("category"),
+            _enum("direction", Direction),
+            _text("name"),
+            *(Column(name, "i8") for name in ("count", "time_ns", "longest_ns", "bytes")),
+        ),
+        from_probes=False,
+    ),
+    # The parts add up to `length_ns`, which is a second until the file has many rows.
+    Table(
+        "summary_seconds",
+        (
+            Column("time", "i8", time=True, encoding="delta"),
+            *(Column(f"{name}_ns", "i8") for name in ("length", "compute", "communication", "idle", "paused")),
+        ),
+        from_probes=False,
+    ),
+    # One of a category's longest events, or with no name a gap between two.
+    Table(
+        "summary_stalls",
+        (Column("time", "i8", time=True), Column("length_ns", "i8"), _text("category"), _text("name")),
         from_probes=False,
     ),
     # A field of RankInfo and its value in JSON. A later row replaces an earlier one.

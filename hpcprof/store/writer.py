@@ -66,6 +66,10 @@ class RankWriter:
         self._tables[table].add(_complete(TABLES[table], rows))
         self._seal(table, partial=False)
 
+    def size(self) -> int:
+        """Of the file, in bytes. It lacks the rows that are not yet flushed."""
+        return int(self._file.id.get_filesize())
+
     def flush(self, status: Status, unfinished: Mapping[str, Rows] | None = None) -> None:
         """`unfinished` holds the events that are open now. They are part of the file until the next flush only."""
         self._store_facts_and_names()
@@ -138,8 +142,8 @@ class _TableWriter:
 
     def pending(self, extra: Columns | None = None) -> Columns:
         if len(self._parts) > 1:
-            self._parts = deque([_join(list(self._parts))])
-        return _join([*self._parts, *([extra] if extra else [])])
+            self._parts = deque([codec.join(list(self._parts))])
+        return codec.join([*self._parts, *([extra] if extra else [])])
 
     def seal(self, partial: bool) -> list[tuple[int, Columns]]:
         """Writes every full chunk, and with `partial` the rest. Returns each one's number and rows."""
@@ -167,7 +171,7 @@ class _TableWriter:
                 self._parts.appendleft({name: values[count:] for name, values in taken[-1].items()})
                 taken[-1] = {name: values[:count] for name, values in taken[-1].items()}
             count -= codec.row_count(taken[-1])
-        return _join(taken)
+        return codec.join(taken)
 
     def flush(self) -> None:
         if self._dirty:
@@ -197,12 +201,6 @@ def _create_column(group: h5py.Group, column: Column, chunk_rows: int) -> Any:
     properties.set_obj_track_times(False)
     space = h5s.create_simple((0,), (h5s.UNLIMITED,))
     return h5d.create(group.id, column.name.encode(), h5t.py_create(np.dtype(column.dtype)), space, dcpl=properties)
-
-
-def _join(parts: list[Columns]) -> Columns:
-    if len(parts) <= 1:
-        return parts[0] if parts else {}
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _complete(table: Table, rows: Rows) -> Columns:

@@ -143,6 +143,9 @@ Batch Collector::take_batch(Process& process, int64_t now_ns, bool all) {
   batch.process = process.number;
   batch.pid = process.pid;
   batch.description = process.description;
+  for (Ring& ring : process.rings) {
+    if (all) ring.polls.end(process.decoder.rows);
+  }
   batch.rows = process.decoder.rows.take(all);
   batch.dropped = process.decoder.dropped;
   batch.damaged = process.damaged;

@@ -11,7 +11,7 @@ constexpr size_t kNewestRanges = 16;
 template <class T>
 T load(const unsigned char* at) {
   T value;
-  std::memcpy(&value, at, sizeof value);
+  std::memcpy(static_cast<void*>(&value), at, sizeof value);
   return value;
 }
 
@@ -94,9 +94,14 @@ Decoder::Row Decoder::resolve(const Ring& ring, RecordHeader record, const void*
 }
 
 template <size_t kTable>
-__attribute__((flatten, noinline)) void Decoder::add_row(const Ring& ring, uint32_t unit, const void* from) {
+__attribute__((flatten, noinline)) void Decoder::add_row(Ring& ring, uint32_t unit, const void* from) {
   unsigned char row[kTables[kTable].size];
   resolve<kTable>(ring, unit, from, row);
+  using Typed = std::tuple_element_t<kTable, RowTypes>;
+  if constexpr (kMayPoll<Typed>) {
+    if (load<uint32_t>(row + offsetof(Typed, polls))) return ring.polls.add(load<Typed>(row), rows);
+  }
+  ring.polls.end(rows);
   rows.append<kTable>(row);
 }
 
@@ -112,6 +117,7 @@ bool Decoder::drain(Ring& ring) {
 }
 
 bool Decoder::accept(Ring& ring, RecordHeader record, const uint64_t* body) {
+  ring.polls.end(rows);
   switch (record.op) {
     case Op::kBegin: {
       if (!holds_row(record, 2) || !kTables[record.table].has_intervals) return false;

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "collector/polls.hpp"
 #include "collector/rows.hpp"
 #include "collector/timebase.hpp"
 #include "ring/reader.hpp"
@@ -39,6 +40,7 @@ struct Ring {
 
   RingReader reader;
   std::array<uint32_t, kSlotCount> slots;
+  Polls polls;
   uint64_t head = 0;  // as far as the next drain goes
 };
 
@@ -73,7 +75,7 @@ class Decoder {
   void resolve(const Ring& ring, uint32_t unit, const void* from, unsigned char* to);
   Row resolve(const Ring& ring, RecordHeader record, const void* from);
   template <size_t kTable>
-  void add_row(const Ring& ring, uint32_t unit, const void* from);
+  void add_row(Ring& ring, uint32_t unit, const void* from);
   int64_t to_ns(int64_t time, uint32_t unit) {
     return unit == static_cast<uint32_t>(TimeUnit::kCounter) ? timebase_.to_ns(time) : time;
   }

@@ -40,6 +40,7 @@ def test_the_parts_add_up_with_several_threads(tmp_path):
         "mpi_unfinished_ns": 30,
         "outside_ns": 490,
         "paused_ns": 0,
+        "summarised_ns": 0,
     }
     assert report["ranks"][1]["caused_wait_ns"] == 150 + 130
 

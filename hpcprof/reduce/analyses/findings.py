@@ -19,13 +19,20 @@ _TIMES_THE_TYPICAL_RANK = 3
 _LEAST_HOST_SHARE = 0.8  # of the caused wait
 _LEAST_EXPLAINED = 0.25  # of a straggler's cost, for a kernel, copy or marker to count as evidence
 _MOST_STRAGGLERS = 3
+_LEAST_STALL_NS = 5 * 10**8
 
 _PLACES = {"kernel_dispatch": "kernel", "memory_copy": "copy", "marker_api": "range"}
 
 
 def describe(results: Results, report: Report) -> None:
     late = list(_stragglers(report)) or list(_scattered_waiting(report))
-    found = [*_hang(report), *late, *_setup_waiting(report), *_idle_threads(report)]
+    stalls = list(_stalls(report))
+    # A rank that was late mostly through its stalls does not have too much work.
+    stalled = Counter[int | None]()
+    for stall in stalls:
+        stalled[stall["rank"]] += stall["cost_ns"]
+    late = [finding for finding in late if 2 * stalled[finding["rank"]] < finding["cost_ns"]]
+    found = [*_hang(report), *stalls, *late, *_setup_waiting(report), *_idle_threads(report)]
     report["findings"] = sorted(found, key=lambda finding: -finding["cost_ns"])
 
 
@@ -66,6 +73,27 @@ def _hang(report: Report) -> Iterator[Report]:
         ]
         advice = f"Look at the last calls of {missing}: a branch that skips the collective, or an endless loop."
         yield _finding("hang", f"The job hung in {hang['call']}", hang["waited_ns"], evidence, advice)
+
+
+def _stalls(report: Report) -> Iterator[Report]:
+    for stall in report["summary"]["stalls"] if report["summary"] else ():
+        if not stall["unusual"] or stall["length_ns"] < _LEAST_STALL_NS:
+            continue
+        late, waiting = stall["late_ranks"], stall["waiting_ranks"]
+        evidence = []
+        if late:
+            what = (
+                f"ran {shortened(stall['late_in'])}" if stall["late_in"] else "neither communicated nor launched work"
+            )
+            evidence.append(f"{rank_list(late)} {what}")
+        if waiting:
+            evidence.append(f"{rank_list(waiting)} waited in {shortened(stall['waiting_in'])}")
+        if not late and (others := {rank["rank"] for rank in report["ranks"]}.difference(waiting)):
+            evidence.append(f"{rank_list(others)} did not")
+        when = duration(stall["start_ns"])
+        title = sentence(f"{rank_list(late) if late else 'the job'} stalled at {when}")[:-1]
+        advice = "Look in the job's own log for output or a checkpoint at that time. The events around it are kept."
+        yield _finding("stall", title, stall["length_ns"], evidence, advice, late[0] if len(late) == 1 else None)
 
 
 def _stragglers(report: Report) -> Iterator[Report]:
@@ -119,7 +147,7 @@ def _slower_device(report: Report, rank: int, cost: int) -> Iterator[str]:
 def _slower_part(report: Report, rank: int, cost: int) -> Iterator[str]:
     time = next(entry["time"] for entry in report["ranks"] if entry["rank"] == rank)
     candidates = []
-    for part in (part for part in report["time"] if part["part"] != "paused"):
+    for part in (part for part in report["time"] if part["part"] not in ("paused", "summarised")):
         own = time[f"{part['part']}_ns"]
         others = (part["total_ns"] - own) // (len(report["ranks"]) - 1)
         if own - others >= _LEAST_EXPLAINED * cost:

@@ -54,7 +54,7 @@ def describe(results: Results, report: Report) -> None:
     peaks = [(rank, memory["peak_bytes"]) for rank, memory in by_rank.items()]
     report["peak_memory"] = Spread.over(peaks).describe("bytes") if peaks else None
     report["unfreed_memory"] = None
-    if by_rank:
+    if by_rank and not any(rank["summarised_by"] for rank in report["ranks"]):  # a summary has no frees
         unfreed = Spread.over((rank, memory["unfreed_bytes"]) for rank, memory in by_rank.items()).describe("bytes")
         count = sum(memory["unfreed_allocations"] for memory in by_rank.values())
         report["unfreed_memory"] = {**unfreed, "allocations": count}

@@ -11,12 +11,16 @@ from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import Scan
 from hpcprof.store.schema import CATEGORIES
 
+_SUMMARY_CAUSES = ("--max-size", "--summary")
+
 
 class RankScan(Scan[int, Report]):
     def summary(self) -> dict[int, Report]:
         rank, reader = self.rank, self.rank.reader
         info, status = reader.info, reader.status
         calls = sorted(status.open_calls, key=lambda call: (call.start_ns, call.name))
+        paused_from, paused_until = rank.pauses_but_for(_SUMMARY_CAUSES)
+        causes = set(reader.names[np.unique(reader.read("pauses", ["name"])["name"])])
         entry = {
             "rank": rank.number,
             "host": info.host,
@@ -27,8 +31,9 @@ class RankScan(Scan[int, Report]):
             "end_ns": rank.end_ns,
             "elapsed_ns": rank.end_ns - rank.start_ns,
             "events": sum(reader.row_count(category) for category in CATEGORIES),
-            "paused_ns": int((rank.pauses[1] - rank.pauses[0]).sum()),
-            "paused_by": sorted(reader.names[np.unique(reader.read("pauses", ["name"])["name"])]),
+            "paused_ns": int((paused_until - paused_from).sum()),
+            "paused_by": sorted(causes.difference(_SUMMARY_CAUSES)),
+            "summarised_by": min(causes.intersection(_SUMMARY_CAUSES), default=None),
             "dropped": status.dropped,
             "stalled_ns": status.stalled_ns,
             "unmatched_pops": status.unmatched_pops,

@@ -14,7 +14,7 @@ from hpcprof.store.schema import TABLES
 
 # A moment that threads or nested calls put in several layers counts for the first of them.
 _LAYERS = ("mpi", "mpi_setup", "mpi_unfinished", "device_wait", "device_calls", "paused")
-_DEVICE_APIS = [name for name, table in TABLES.items() if any(column.name == "waits" for column in table.columns)]
+_DEVICE_APIS = [name for name, table in TABLES.items() if table.has("waits")]
 
 PARTS = {
     "outside": "outside MPI and device calls",
@@ -24,6 +24,7 @@ PARTS = {
     "mpi_transfer": "MPI: transfer",
     "mpi_setup": "MPI: set-up and shutdown",
     "mpi_unfinished": "MPI: calls still open",
+    "summarised": "kept as a summary",
     "paused": "not recorded",
 }
 
@@ -66,6 +67,8 @@ def describe(results: Results, report: Report) -> None:
         # Less than was waited only where calls lie outside the rank's lifetime.
         parts["mpi_wait"] = min(parts["mpi"], int(results.waits.waited_ns[rank["rank"]]))
         parts["mpi_transfer"] = parts["mpi"] - parts["mpi_wait"]
+        parts["summarised"] = max(0, parts["paused"] - rank["paused_ns"])
+        parts["paused"] -= parts["summarised"]
         rank["time"] = {f"{part}_ns": parts[part] for part in PARTS}
     report["time"] = [
         {

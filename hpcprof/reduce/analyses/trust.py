@@ -80,6 +80,13 @@ def _about_files(report: Report) -> Iterator[str]:
 
 
 def _about_pauses(report: Report) -> Iterator[str]:
+    if summary := report["summary"]:
+        cause = next((rank["summarised_by"] for rank in report["ranks"] if rank["summarised_by"]), "--summary")
+        yield (
+            f"From {duration(summary['since_ns'])} on, {cause} kept {counted(summary['events'], 'event')} of "
+            f"{rank_list(summary['ranks'])} as a summary. Totals by name count them; waits, regions, device time and "
+            "memory come from the other events only, and some of those lack their partners."
+        )
     if paused := [rank for rank in report["ranks"] if rank["paused_ns"]]:
         causes = ", ".join(sorted({cause for rank in paused for cause in rank["paused_by"]}))
         mean = sum(rank["paused_ns"] for rank in paused) // len(paused)

@@ -86,6 +86,10 @@ def _outcome(report: Report) -> Iterator[str]:
         yield sentence(
             f"{top['title']}, which cost {duration(top['cost_ns'])} ({share_of_run(top['cost_ns'], report)})"
         )
+    elif report["summary"]:
+        parts = [{**part, "label": part["part"]} for part in report["summary"]["time"] if part["part"] != "paused"]
+        recorded = sum(part["total_ns"] for part in parts)
+        yield "No stall stands out in the time that was kept as a summary."
     elif report["matching"]["messages"] or report["matching"]["collectives"] or report["waits"]["total_ns"]:
         waiting = next(part["total_ns"] for part in report["time"] if part["part"] == "mpi_wait")
         waiting = max(waiting, sum(rank["gpu_comm_wait_ns"] for rank in report["ranks"]))

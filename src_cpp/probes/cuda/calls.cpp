@@ -85,6 +85,7 @@ void leave(Thread& thread, Function& function, const uint32_t* result) {
   const int64_t end = node_ns();
   CudaApiRow row = row_of(thread, call);
   row.end = end;
+  row.polls = function.traits.polls;
   thread.ring().leave(call.outer);
   thread.write(row, TimeUnit::kNodeNs);
   call.function = nullptr;

@@ -14,6 +14,7 @@ struct Traits {
   bool launches_kernel;
   bool moves_or_allocates;
   bool waits;
+  bool polls;
   bool uses_managed_memory;
   bool resets_device;
   bool starts_profiler, stops_profiler;
@@ -63,6 +64,7 @@ constexpr Traits traits_of(std::string_view name) {
   // A copy between devices, or within one, returns at once even in its synchronous form.
   const bool stays_on_device = has("Peer") || has("DtoD") || has("DtoA") || has("AtoD") || has("AtoA");
   traits.waits = has("Synchronize") || (starts(verb, {"Memcpy"}) && !has("Async") && !stays_on_device);
+  traits.polls = verb == "EventQuery" || verb == "StreamQuery";
   traits.uses_managed_memory = starts(verb, {"MallocManaged", "MemAllocManaged", "MemPrefetch", "MemAdvise"});
   traits.resets_device = verb == "DeviceReset";
   traits.starts_profiler = verb == "ProfilerStart";

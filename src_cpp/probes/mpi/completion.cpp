@@ -76,7 +76,9 @@ void finish(Invocation& call, Request* request, const int* status) {
 
 void finish_completed(Invocation& call, const Handles& handles, const int* statuses) {
   const auto status = [&](int index) { return statuses + index * library.status_ints; };
-  if (call.has(Arg::kFlag) && !*call.pointer<int>(Arg::kFlag)) return;
+  call.row.polls = call.has(Arg::kFlag) ? !*call.pointer<int>(Arg::kFlag)
+                                        : call.has(Arg::kDone) && *call.pointer<int>(Arg::kDone) == 0;
+  if (call.row.polls) return;
   if (call.has(Arg::kIndex)) {
     finish(call, handles.find(*call.pointer<int>(Arg::kIndex)), statuses);
   } else if (call.has(Arg::kIndices)) {

@@ -95,7 +95,8 @@ void handlers::probe(Invocation& call) {
   Communicator& communicator = address(call, call.row, Role::kNone, Arg::kSource, Arg::kReceiveTag);
   int spare[kMaxStatusInts];
   const int* status = call.demand_status(Arg::kStatus, spare);
-  if (!call.proceed() || (call.has(Arg::kFlag) && !*call.pointer<int>(Arg::kFlag))) return;
+  if (!call.proceed()) return;
+  if ((call.row.polls = call.has(Arg::kFlag) && !*call.pointer<int>(Arg::kFlag))) return;
   StateLock lock;
   note_received(call.row, communicator, status);
   call.row.role = call.function.role;

@@ -11,7 +11,7 @@ namespace {
 constexpr uint32_t kMaxDepth = 8;
 constexpr size_t kMaxGraphs = 1 << 20;
 
-enum Meaning : uint8_t { kPlain, kWaits, kLaunchesGraph };
+enum Meaning : uint8_t { kPlain, kWaits, kLaunchesGraph, kPolls };
 
 struct Frame {
   int64_t start, correlation;
@@ -42,6 +42,7 @@ bool choose_hip(std::string_view name, uint8_t& meaning) {
   const bool launches = contains(name, "Launch") || starts_with_any(name, {"hipMemset", "hipMemPrefetch"});
   if (contains(name, "Synchronize") || ((copies || frees) && !contains(name, "Async"))) meaning = kWaits;
   if (starts_with(name, "hipGraphLaunch")) meaning = kLaunchesGraph;
+  if (starts_with_any(name, {"hipEventQuery", "hipStreamQuery"})) meaning = kPolls;
   const bool essential = meaning == kWaits || copies || frees || allocates || launches;
   return wanted<HipApiRow>(essential ? kLaunchOrWait : kRuntimeCall);
 }
@@ -117,6 +118,7 @@ void leave(Thread& thread, const Event& event) {
   const Frame& frame = stack.frames[stack.depth];
   Row row = row_for<Row>(thread, event.operation, frame);
   row.end = end;
+  row.polls = event.operation.meaning == kPolls;
   thread.ring().leave(frame.outer);
   thread.write(row);
 }
