@@ -31,8 +31,9 @@ format: $(VENV)/lint.installed ## Format the sources
 	"$(BIN)/ruff" format
 	@"$(BIN)/clang-format" -i $(NATIVE)
 
-benchmark: $(VENV)/test.installed ## Measure the cost of a region beside NVTX, and of an MPI call beside EZTrace
+benchmark: $(VENV)/test.installed ## Measure the cost of a region, of a long job and of an MPI call
 	"$(BIN)/python" analysis/benchmarks/region_overhead.py
+	"$(BIN)/python" analysis/benchmarks/long_job.py
 	"$(BIN)/python" analysis/benchmarks/mpi_overhead.py
 
 gpu-check: ## On a node with a GPU: record programs whose counts are known, and print a pass or fail table

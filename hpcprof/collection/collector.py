@@ -55,6 +55,8 @@ class Collector:
         trace: str | Iterable[str] | None = None,
         channels: str | Iterable[str] | None = None,
         start_paused: bool = False,
+        max_size: str | None = None,
+        summary: bool | None = None,
         clock: str | None = None,
         clock_interface: str | None = None,
         timer: str | None = None,
@@ -73,6 +75,8 @@ class Collector:
                 options.TRACE: _joined(trace),
                 options.CHANNELS: _joined(channels),
                 options.START_PAUSED: int(bool(start_paused)),
+                options.MAX_SIZE: max_size,
+                options.SUMMARY: None if summary is None else int(bool(summary)),
                 options.CLOCK: clock,
                 options.CLOCK_INTERFACE: clock_interface,
                 options.TIMER: timer,
@@ -230,6 +234,10 @@ def _kernel_totals(path: Path) -> Counter[str]:
             seen[rows["name"]] = True
         for number in np.flatnonzero(seen):
             totals[str(reader.names[number])] += int(sums[number])
+        left_out = reader.read("summary_totals")
+        for category, name, time in zip(left_out["category"], left_out["name"], left_out["time_ns"], strict=True):
+            if reader.names[category] == "kernel_dispatch":
+                totals[str(reader.names[name])] += int(time)
     return totals
 
 

@@ -1,7 +1,14 @@
-// A user's own Kokkos tool, which prints what it is told. With -DNO_FENCES it does without Kokkos's fences.
+// A user's own Kokkos tool, which prints what it is told. With -DNO_FENCES it does without Kokkos's fences, and
+// with -DNVTX it repeats regions there.
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
+
+#ifdef NVTX
+#include <nvtx3/nvToolsExt.h>
+void kokkosp_push_profile_region(const char* name) { nvtxRangePushA(name); }
+void kokkosp_pop_profile_region(void) { nvtxRangePop(); }
+#endif
 
 void kokkosp_begin_parallel_for(const char* name, uint32_t device, uint64_t* id) {
   static uint64_t last = 40;

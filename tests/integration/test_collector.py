@@ -145,6 +145,24 @@ def test_cuda_is_joined_whenever_it_started(python, tmp_path):
         assert ([row.name for row in rank.rows("devices")], rank.status.dropped) == (["Stand-in GPU 0"], 1)
 
 
+def test_kernels_that_a_summary_left_out_count(python, tmp_path):
+    cuda = release(RELEASES[-1])
+    library = tmp_path / "libprogram.so"
+    flags = ("-shared", "-fPIC", cuda.driver, f"-Wl,-rpath,{cuda.folder}", "-o", library)
+    cuda.compile(APPS / "cuda_for_python.cpp", *flags)
+    script = """
+        cuda = ctypes.CDLL(sys.argv[1])
+        with hpcprof.Collector("run", summary=True, max_size="2M") as c:
+            cuda.start()
+            for _ in range(10000):
+                cuda.run(b"step")
+        say(by_kernel=c.by_kernel)
+    """
+    said = python(script, library, env={"HPCPROF_CUPTI": cuda.cupti})
+    assert said["by_kernel"] == {"step": pytest.approx(10000 * 1500e-9, rel=1e-3)}
+    assert only_rank(tmp_path / "run").counts("kernel_dispatch")["step"] < 10000
+
+
 def test_rocm_is_joined_unless_hip_has_started(python, tmp_path):
     rocm.install(tmp_path / "rocm", 10000)
     played = rocm.Script()

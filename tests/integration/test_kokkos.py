@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support.programs import APPS, HPCPROF, ROOT, build, missing, need, run
+from support.programs import APPS, HPCPROF, ROOT, build, missing, need, nvtx_include, run
 from support.recorded import ranks_in
 
 import hpcprof
@@ -115,6 +115,13 @@ def test_the_users_tool_sees_what_it_would_alone(program, tool, tmp_path, way):
         command = [program, "everything", f"--kokkos-tools-library={tool}"]
     recorded, output = record(tmp_path, *command)
     assert output == run(*command).stdout and "section 77\nbegin fill 41\nend 41\n" in output
+    assert markers(recorded) == EVERYTHING
+
+
+def test_a_region_that_the_users_tool_repeats_is_recorded_once(program, tmp_path):
+    flags = ("-shared", "-fPIC", "-DNVTX", nvtx_include(), "-ldl")
+    connector = build(tmp_path / "connector.so", "kokkos_tool.c", *flags)
+    recorded, _ = record(tmp_path / "run", program, "everything", KOKKOS_PROFILE_LIBRARY=connector)
     assert markers(recorded) == EVERYTHING
 
 

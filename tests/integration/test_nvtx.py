@@ -2,12 +2,10 @@
 
 import signal
 import sys
-import sysconfig
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support.programs import APPS, HPCPROF, ROOT, build, missing, need, run
+from support.programs import APPS, HPCPROF, ROOT, build, need, nvtx_include, run
 from support.recorded import ranks_in
 
 import hpcprof
@@ -17,15 +15,8 @@ RANGE, MARK = MarkerKind.RANGE, MarkerKind.MARK
 
 
 @pytest.fixture(scope="module")
-def include():
-    for header in Path(sysconfig.get_path("platlib")).glob("nvidia/*/include/nvtx3/nvToolsExt.h"):
-        return f"-I{header.parents[1]}"
-    return missing("nvidia-nvtx")
-
-
-@pytest.fixture(scope="module")
-def program(tmp_path_factory, include):
-    folder = tmp_path_factory.mktemp("nvtx")
+def program(tmp_path_factory):
+    folder, include = tmp_path_factory.mktemp("nvtx"), nvtx_include()
     library = build(folder / "libmarkers.so", "nvtx_library.c", include, "-shared", "-fPIC")
     return build(folder / "markers", "nvtx_markers.c", include, library, "-pthread", "-ldl")
 
@@ -40,7 +31,8 @@ def described(rank):
     return [(row.domain, row.name, row.kind, row.depth) for row in rank.rows("marker_api")]
 
 
-def test_declarations_agree_with_the_headers(include):
+def test_declarations_agree_with_the_headers():
+    include = nvtx_include()
     run(need("c++"), "-std=c++17", "-fsyntax-only", include, f"-I{ROOT / 'src_cpp'}", APPS / "nvtx_declarations.cpp")
 
 

@@ -22,7 +22,9 @@ struct {
 
 template <class... Parameters, class... Arguments>
 void pass_on(void (*theirs)(Parameters...), Arguments... arguments) {
-  if (theirs) theirs(arguments...);
+  if (!theirs) return;
+  ranges::Echo echo;  // Kokkos's connectors repeat each call through NVTX or ROCTx
+  theirs(arguments...);
 }
 
 struct Section {
