@@ -119,9 +119,29 @@ MAX_SIZE = Option(
 SUMMARY = Option(
     "summary", "", "keep totals, a row per second, the longest stalls and the end, not every event", **_SWITCH
 )
+STACKS_AFTER = Option(
+    "stacks_after",
+    "TIME",
+    "save the stacks of a rank that has made no progress for this long, or 0 for never",
+    default="30s",
+    **_TIME,
+)
 
 _PART_OF_A_RUN = (DELAY, DURATION, RANKS, REGION, INSTANCES, START_PAUSED, IGNORE_PAUSES)
-OPTIONS = (OUTPUT, LEVEL, TRACE, CHANNELS, *_PART_OF_A_RUN, MAX_SIZE, SUMMARY, CLOCK, CLOCK_INTERFACE, TIMER, RING_SIZE)
+OPTIONS = (
+    OUTPUT,
+    LEVEL,
+    TRACE,
+    CHANNELS,
+    *_PART_OF_A_RUN,
+    MAX_SIZE,
+    SUMMARY,
+    STACKS_AFTER,
+    CLOCK,
+    CLOCK_INTERFACE,
+    TIMER,
+    RING_SIZE,
+)
 
 # A first argument that is one of these is a command, with a module in hpcprof.cli. Any other is a program to record.
 COMMANDS = ("merge", "report", "doctor", "include")
@@ -130,3 +150,9 @@ COMMANDS = ("merge", "report", "doctor", "include")
 def size_in_bytes(text: str) -> int:
     """Of a value that MAX_SIZE allows."""
     return int(text.rstrip("mMgG")) << (30 if text[-1] in "gG" else 20)
+
+
+def time_in_ns(text: str) -> int:
+    """Of a value that a TIME option allows."""
+    number = text.rstrip("msh")
+    return round(float(number) * {"ms": 1e6, "": 1e9, "s": 1e9, "m": 60e9, "h": 3600e9}[text[len(number) :]])
