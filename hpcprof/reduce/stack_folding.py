@@ -18,8 +18,8 @@ def fold(stack: Stack) -> tuple[Frame, ...]:
     native = [frame for frame in stack.native if not frame.module.startswith(_PROBES)]
     if stack.python:
         native = _below_python(native)
-    else:
-        native = _without_start(native) if stack.whole else native
+    elif stack.whole:
+        native = _without_start(native)
     frames = (*_fold_libraries(_fold_mpi(native), stack.program), *stack.python)
     return frames or stack.native[:1]
 
