@@ -14,6 +14,7 @@
 #include "runtime/loader_hooks.hpp"
 #include "runtime/process.hpp"
 #include "runtime/ranges.hpp"
+#include "runtime/thread.hpp"
 
 namespace hpcprof {
 namespace {
@@ -23,10 +24,19 @@ constexpr void (*kProbes[])() = {
     nvtx::install,    opencl::install, openmp::install, rocm::hook_markers,
 };
 
+// A process is known to the recorder from its first event. A worker of torchrun has no MPI_Init, and may fail or hang
+// long before it makes one. The variable keeps the programs that it starts from doing the same.
+void announce_worker() {
+  constexpr const char* kAnnounced = "HPCPROF_WORKER";
+  if (variable("TORCHELASTIC_RUN_ID") && !variable(kAnnounced) && setenv(kAnnounced, "1", 1) == 0) Thread::current();
+}
+
 __attribute__((constructor)) void install(int argc, char** argv) {
   KeepErrno keep;
   configure(argc, argv);
-  if (settings.recording) install_probes();
+  if (!settings.recording) return;
+  install_probes();
+  announce_worker();
 }
 
 }  // namespace

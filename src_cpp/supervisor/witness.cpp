@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "supervisor/children.hpp"
+#include "supervisor/process_state.hpp"
 #include "supervisor/util.hpp"
 
 namespace hpcprof {
@@ -35,7 +36,7 @@ void Witness::start(const char* program, char** command) {
 }
 
 void Witness::leave_group() {
-  send(line_, &kLeaveGroup, sizeof kLeaveGroup, MSG_NOSIGNAL);
+  tell(kLeaveGroup, 0);
   in_group_ = false;
 }
 
@@ -45,13 +46,24 @@ void Witness::stop() {
   waitpid(pid_, nullptr, 0);
 }
 
-bool Witness::also_received(int signal_number) {
-  int answer = 0;
-  while (recv(line_, &answer, sizeof answer, MSG_DONTWAIT) > 0) {  // one that came too late
+void Witness::wake() {
+  if (pid_ <= 0 || !is_stopped(pid_)) return;
+  nanosleep(&kGrace, nullptr);  // its own SIGCONT may be on the way, and would merge with ours
+  if (is_stopped(pid_)) kill(pid_, SIGCONT);
+}
+
+bool Witness::tell(Kind kind, int value) {
+  const Request request{++serial_, kind, value};
+  return send(line_, &request, sizeof request, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
+}
+
+bool Witness::ask(Kind kind, int value) {
+  if (!tell(kind, value)) return false;
+  Answer answer{};
+  for (pollfd line{line_, POLLIN, 0}; answer.serial != serial_;) {  // others came too late, or nobody waited for them
+    if (poll(&line, 1, kAnswerTimeoutMs) <= 0 || recv(line_, &answer, sizeof answer, 0) <= 0) return false;
   }
-  pollfd line{line_, POLLIN, 0};
-  return send(line_, &signal_number, sizeof signal_number, MSG_NOSIGNAL) > 0 && poll(&line, 1, kAnswerTimeoutMs) > 0 &&
-         recv(line_, &answer, sizeof answer, 0) > 0 && answer == signal_number;
+  return answer.yes;
 }
 
 }  // namespace hpcprof

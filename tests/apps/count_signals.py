@@ -6,9 +6,10 @@ import signal
 
 received, notice = os.pipe2(os.O_NONBLOCK)
 signal.set_wakeup_fd(notice)
-for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
-    signal.signal(number, lambda *_: None)
-print("ready", flush=True)
+for name in ("TERM", "INT", "USR1", "USR2", "TSTP", "CONT"):
+    signal.signal(signal.Signals[f"SIG{name}"], lambda *_: None)
+os.write(1, b"ready\n")
 while received in select.select([0, received], [], [])[0]:
     for number in os.read(received, 100):
-        print(signal.Signals(number).name, flush=True)
+        os.write(1, f"{signal.Signals(number).name}\n".encode())
+os.read(0, 1)

@@ -39,5 +39,48 @@ program fortran_calls
   offsets = [0, 2]
   call MPI_Alltoallv(sent, counts, offsets, MPI_INTEGER, got, counts, offsets, MPI_INTEGER, copy, error)
   call MPI_Barrier(copy, error)
+  call special_buffers_and_statuses()
   call MPI_Finalize(error)
+contains
+  ! What it prints is compared with a run that is not recorded.
+  subroutine special_buffers_and_statuses()
+#if INTERFACE == 3
+    type(MPI_Datatype) :: absolute
+    type(MPI_Status) :: status
+    type(MPI_File) :: file
+#else
+    integer :: absolute, status(MPI_STATUS_SIZE), file
+#endif
+    integer(MPI_ADDRESS_KIND) :: address(1)
+    integer, volatile :: bottom(3)
+    integer :: gathered(4), matrix(3, 4), count, which
+
+    bottom = [7, 8, 9] * rank
+    call MPI_Get_address(bottom, address(1), error)
+    call MPI_Type_create_hindexed(1, [3], address, MPI_INTEGER, absolute, error)
+    call MPI_Type_commit(absolute, error)
+    call MPI_Bcast(MPI_BOTTOM, 1, absolute, 1, copy, error)
+
+    gathered = 0
+    gathered(2 * rank + 1:2 * rank + 2) = [1, 2] + 10 * rank
+    call MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, gathered, 2, MPI_INTEGER, copy, error)
+
+    matrix = rank + 1
+    call MPI_Bcast(matrix(2, :), 4, MPI_INTEGER, 1, copy, error)
+
+    ! The probe needs a wildcard's status, whether or not the program does.
+    got = 0
+    call MPI_Irecv(got, 8, MPI_INTEGER, MPI_ANY_SOURCE, MPI_ANY_TAG, copy, requests(2), error)
+    call MPI_Send(gathered, 3, MPI_INTEGER, other, 7, copy, error)
+    call MPI_Wait(requests(2), MPI_STATUS_IGNORE, error)
+    call MPI_Irecv(got(5), 4, MPI_INTEGER, MPI_ANY_SOURCE, MPI_ANY_TAG, copy, requests(2), error)
+    call MPI_Send(gathered(3), 2, MPI_INTEGER, other, 8, copy, error)
+    call MPI_Waitany(2, requests, which, status, error)
+    call MPI_Get_count(status, MPI_INTEGER, count, error)
+
+    ! A string brings a hidden argument.
+    call MPI_File_open(copy, 'by name', MPI_MODE_CREATE + MPI_MODE_WRONLY, MPI_INFO_NULL, file, error)
+    call MPI_File_close(file, error)
+    if (rank == 0) print '(*(i0, 1x))', bottom, gathered, matrix(:, 4), got, count, error, which
+  end subroutine
 end program

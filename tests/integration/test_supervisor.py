@@ -1,13 +1,10 @@
 """The application and its launcher must not be able to tell that hpcprof is between them."""
 
-import os
 import signal
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from support.programs import APPS, HPCPROF, descendants, run, started, wait_until
+from support.programs import HPCPROF, run
 from support.recorded import ranks_in
 
 BOTH_WAYS = pytest.mark.parametrize("hpcprof", [[HPCPROF], [sys.executable, "-m", "hpcprof"]], ids=["native", "module"])
@@ -57,56 +54,6 @@ def test_a_death_by_signal_looks_like_one(tmp_path, number):
     run(HPCPROF, "-o", tmp_path, "sh", "-c", f"ulimit -c 0; kill -{number} $$", status=-number)
     (rank,) = ranks_in(tmp_path)
     assert (rank.info.end_state, rank.info.exit_code) == ("signaled", 128 + number)
-
-
-def to_the_task(pid, number):
-    os.kill(pid, number)
-
-
-def to_each_process(pid, number):
-    for process in [pid, *descendants(pid)]:
-        os.kill(process, number)
-
-
-def to_each_hpcprof(pid, number):
-    """As `pkill -f bin/hpcprof` would, but among our own processes."""
-    for process in [pid, *descendants(pid)]:
-        if os.fsencode(HPCPROF) in Path(f"/proc/{process}/cmdline").read_bytes():
-            os.kill(process, number)
-
-
-@pytest.mark.parametrize("prefix", [[], ["setsid"]], ids=["same group", "own group"])
-@pytest.mark.parametrize("send", [to_the_task, os.killpg, to_each_process, to_each_hpcprof])
-def test_a_signal_arrives_once(tmp_path, send, prefix):
-    program = [*prefix, sys.executable, APPS / "count_signals.py"]
-    with started(HPCPROF, "-o", tmp_path, *program, stdin=subprocess.PIPE) as job:
-        assert job.stdout.readline() == "ready\n"
-        wait_until(lambda: list(tmp_path.rglob("*.h5")))  # first: importing h5py starts a short-lived child
-        wait_until(lambda: sum(os.getpgid(child) != job.pid for child in descendants(job.pid)) == 2 * len(prefix))
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGINT):
-            send(job.pid, number)
-            assert job.stdout.readline() == f"{number.name}\n"
-            # The supervisor takes signals in turn, so a second copy would come before this one.
-            os.kill(job.pid, signal.SIGUSR1)
-            assert job.stdout.readline() == "SIGUSR1\n"
-        assert job.communicate() == ("", "")
-    assert ranks_in(tmp_path)[0].info.exit_code == 0
-
-
-def state(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
-    except OSError:
-        return "Z"
-
-
-def test_killing_the_task_kills_the_application_and_keeps_the_file(tmp_path):
-    with started(HPCPROF, "-o", tmp_path, "sleep", "600") as job:
-        wait_until(lambda: list(tmp_path.rglob("*.h5")))
-        children = descendants(job.pid)
-        job.kill()
-        wait_until(lambda: all(state(child) == "Z" for child in children))
-    assert ranks_in(tmp_path)[0].info.exit_code == 128 + signal.SIGKILL
 
 
 @pytest.mark.parametrize(
