@@ -16,6 +16,7 @@ from hpcprof.record.description import Description
 from hpcprof.record.launchers import Placement
 from hpcprof.record.sensors.monitor import DeviceSample, maker_of
 from hpcprof.record.source import Batch
+from hpcprof.record.stacks.watch import Progress
 from hpcprof.store.codec import Blocks, Columns, row_count
 from hpcprof.store.info import OpenCall, RankInfo, Status
 from hpcprof.store.writer import RankWriter
@@ -47,6 +48,8 @@ class Rank:
         self.has_processes = False
         self.end_ns = 0  # of the last process that has ended
         self.gpus: dict[str, str] = {}  # the maker of each bus id that its processes have reported
+        self.progress = Progress(description.start_ns, options.time_in_ns(options.STACKS_AFTER.value()))
+        self._may_have_progressed = False  # in events that were lost since the last flush
         self._lacks_samples = False
         self._texts = texts
         self._deadlines = selection.Deadlines(description.start_ns)
@@ -68,6 +71,11 @@ class Rank:
         return bool(self._live)
 
     @property
+    def pids(self) -> list[int]:
+        """Of its running processes, but for those of a pid namespace that the recorder cannot see into."""
+        return [batch.pid for batch in self._live.values() if batch.pid > 0]
+
+    @property
     def dropped(self) -> int:
         """By the processes that have ended."""
         return self._ended.dropped
@@ -81,11 +89,14 @@ class Rank:
         self.has_processes = True
         if self._file:
             for table, rows in _with_pid(blocks, batch.pid):
+                self.progress.note_rows(table, rows)
                 self._file.add(table, rows)
                 if table == "devices":
                     self._note_gpus(rows)
         if batch.damaged:
             self.warn(f"Some events are missing: process {batch.pid} overwrote its ring, or could not share it.")
+        if batch.process in self._live and batch.dropped > self._live[batch.process].dropped:
+            self._may_have_progressed = True
         self._live[batch.process] = batch
         if batch.end_ns is not None:
             self.end_ns = max(self.end_ns, batch.end_ns)
@@ -131,7 +142,14 @@ class Rank:
         status.open_calls = [*status.open_calls]
         unfinished = [block for batch in self._live.values() for block in self._account(batch, status)]
         if self._file:
-            self._file.flush(status, unfinished, self._pass_deadlines(self._file, now_ns))
+            lasting = self._pass_deadlines(self._file, now_ns)
+            paused = {int(rows["pid"][0]) for table, rows in unfinished if table == "pauses" and row_count(rows)}
+            if lasting or self._may_have_progressed or (paused and paused >= set(self.pids)):
+                self.progress.note(now_ns)  # silence says nothing of a rank whose events we do not get
+            self._may_have_progressed = False
+            self.progress.note_open_calls(status.open_calls)
+            status.progress_ns, status.stacks = self.progress.time_ns, self.progress.stacks
+            self._file.flush(status, unfinished, lasting)
 
     def close(self, end_ns: int, end_state: str, exit_code: int | None, recorder_cpu_ns: int) -> None:
         for batch in list(self._live.values()):
@@ -139,6 +157,8 @@ class Rank:
             self._retire(batch)
         self.info.end_state, self.info.exit_code = end_state, exit_code
         self._ended.time_ns, self._ended.recorder_cpu_ns = max(end_ns, self.end_ns), recorder_cpu_ns
+        self.progress.note_open_calls(self._ended.open_calls)
+        self._ended.progress_ns, self._ended.stacks = self.progress.time_ns, self.progress.stacks
         if self._file:
             for block in self._pass_deadlines(self._file, self._ended.time_ns):
                 self._file.add_own(*block)

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from hpcprof._collector import Collector
 from hpcprof.clock.sampler import ClockSampler
 from hpcprof.record import launchers, options, paths
 from hpcprof.record.description import Description, parse_description
@@ -10,6 +11,7 @@ from hpcprof.record.launchers import Placement
 from hpcprof.record.rank import Rank
 from hpcprof.record.sensors.monitor import SensorMonitor
 from hpcprof.record.source import Batch, Source
+from hpcprof.record.stacks.watch import StackWatch
 from hpcprof.store.codec import Columns
 
 
@@ -33,6 +35,9 @@ class Recorder:
         self._processes: dict[int, _Process] = {}
         self._sampler: ClockSampler | None = None
         self._sensors = SensorMonitor()
+        self._stacks = StackWatch()
+        # A recorder inside the application has another source. A child of its own would be the application's too.
+        self._takes_stacks = isinstance(collector, Collector)
         self._now_ns = task.start_ns
         self._pmi_server = 0
         self.ranks = [self._own]  # those that are open
@@ -65,8 +70,12 @@ class Recorder:
         self.harvest(everything=True)
         self._store_clock_samples()
         self._store_device_samples()
+        self._stacks.collect()
         for rank in self.ranks:
             rank.flush(self._now_ns, self._cpu_ns())
+        if self._takes_stacks:
+            watched = (rank for rank in self.ranks if rank.path and (rank.pids or rank is self._own))
+            self._stacks.start_if_due(self._now_ns, ((rank.progress, rank.pids) for rank in watched))
 
     def close(self, end_ns: int, end_state: str, exit_code: int) -> None:
         if self._sampler:
@@ -75,6 +84,7 @@ class Recorder:
             self._store_clock_samples()
         self._store_device_samples()
         self._sensors.stop()
+        self._stacks.stop()
         self._collect(everything=True)
         for rank in self.ranks:
             if rank is self._own:
@@ -89,6 +99,7 @@ class Recorder:
         if self._sampler:
             self._sampler.stop()
         self._sensors.stop()
+        self._stacks.stop()
 
     def _admit(self, batch: Batch) -> _Process:
         description = parse_description(batch.description, self._now_ns)
@@ -171,4 +182,4 @@ class Recorder:
         return time.process_time_ns()
 
     def _cpu_ns(self) -> int:
-        return (self._own_cpu_ns() + self._sensors.cpu_ns) // max(1, len(self.placements))
+        return (self._own_cpu_ns() + self._sensors.cpu_ns + self._stacks.cpu_ns) // max(1, len(self.placements))

@@ -20,7 +20,8 @@ def fold(stack: Stack) -> tuple[Frame, ...]:
         native = _below_python(native)
     elif stack.whole:
         native = _without_start(native)
-    frames = (*_fold_libraries(_fold_mpi(native), stack.program), *stack.python)
+    python = (frame for frame in stack.python if not _starts_thread(frame))
+    frames = (*_fold_libraries(_fold_mpi(native), stack.program), *python)
     return frames or stack.native[:1]
 
 
@@ -29,7 +30,12 @@ def _below_python(frames: Sequence[Frame]) -> list[Frame]:
     evaluating = (index for index, frame in enumerate(frames) if frame.function.startswith("_PyEval_EvalFrame"))
     interpreting = (index for index, frame in enumerate(frames) if _INTERPRETER.match(frame.module))
     end = next(evaluating, next(interpreting, len(frames)))
-    return [frame for frame in frames[:end] if not _INTERPRETER.match(frame.module)]
+    called = [frame for frame in frames[:end] if not _INTERPRETER.match(frame.module)]
+    return [*called[:1], *(frame for frame in called[1:] if not frame.function.startswith("__pyx_"))]  # Cython's glue
+
+
+def _starts_thread(frame: Frame) -> bool:
+    return frame.file.endswith("/threading.py") and frame.function in ("run", "_bootstrap", "_bootstrap_inner")
 
 
 def _without_start(frames: Sequence[Frame]) -> list[Frame]:

@@ -53,7 +53,7 @@ def _group(group: Report) -> Section:
 
 
 def _frame(frame: Report) -> str:
-    place = frame["module"] + (f"+{frame['offset']:#x}" if frame["offset"] else "")
+    place = frame["module"].partition(".cpython-")[0] + (f"+{frame['offset']:#x}" if frame["offset"] else "")
     if frame["line"]:
         place = f"{PurePosixPath(frame['file']).name}:{frame['line']}"
     place = shortened(place, 40)

@@ -51,7 +51,7 @@ class Status:
     open_calls: list[OpenCall] = field(default_factory=list)
     unmatched_pops: int = 0  # ends of a region where none was open
     folded_polls: bool = False  # whether any row may stand for several calls
-    progress_ns: int = 0  # the end of the last event other than an empty poll, or of time in which it was paused
+    progress_ns: int = 0  # when an event other than an empty poll last began or ended, or recording was paused
     stacks: str = ""  # the newest, as stacks.py packs them
 
 

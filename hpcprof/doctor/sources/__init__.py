@@ -21,6 +21,7 @@ SOURCES = {
     "Caliper": "caliper",
     "Kokkos": "kokkos",
     "sensors": "sensors",
+    "stacks": "stacks",
     "other tools": "other_tools",
 }
 

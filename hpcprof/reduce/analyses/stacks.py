@@ -74,7 +74,7 @@ def group_stacks(files: Iterable[RankFile]) -> Report | None:
             continue
         for cause in snapshot.problems:
             problems[cause].append(file.info.rank)
-        went_on = finished or file.status.progress_ns > snapshot.time_ns - snapshot.quiet_ns
+        went_on = finished or file.status.progress_ns > snapshot.time_ns
         for stack in snapshot.stacks:
             frames = fold(stack)
             likeness = _Likeness(went_on, _is_background(stack), stack.main, _without_innermost_line(frames))
