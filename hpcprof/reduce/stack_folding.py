@@ -6,7 +6,7 @@ from itertools import groupby
 
 from hpcprof.store.stacks import Frame, Stack
 
-_MPI_LIBRARY = re.compile(r"libmpi(ch|fort|cxx|_\w+)?[.-]")
+_MPI_LIBRARY = re.compile(r"libmpi(ch)?(fort|cxx|_\w+)?[.-]")
 _MPI_FUNCTION = re.compile(r"P?(MPI_[A-Z][a-z]\w*)")
 _INTERPRETER = re.compile(r"(lib)?python\d")
 _SYSTEM = re.compile(r"(libc|libm|libpthread|librt|libstdc\+\+|libgfortran|ld-linux[\w-]*|ld)[.-]|\[vdso")

@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+from support import mpis
+from support.programs import APPS, HPCPROF, build, descendants, need, run, started, wait_until
 
 from hpcprof.doctor.finding import State
 from hpcprof.doctor.node import Node
@@ -17,8 +19,6 @@ from hpcprof.record.stacks.attempt import Attempt
 from hpcprof.reduce.analyses.stacks import group_stacks
 from hpcprof.reduce.pipeline import reduce_locally
 from hpcprof.store.launches import RankFile, inspect
-from support import mpis
-from support.programs import APPS, HPCPROF, build, descendants, need, run, started, wait_until
 
 UNDISTURBED = "woken 0, stray signals 0, lost signals 0\n"
 
