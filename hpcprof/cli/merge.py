@@ -13,9 +13,7 @@ HELP = "combine the rank files in DIR into merged.h5, report.json and report.htm
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("directory", metavar="DIR", type=Path, help="the folder that holds the rank files")
-    parser.add_argument(
-        "-j", "--jobs", metavar="N", type=_positive, help="processes to use (default: one per core, at most 8)"
-    )
+    add_jobs(parser)
     parser.add_argument(
         "--partitions",
         metavar="N",
@@ -23,6 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="pieces to divide the matching into; more need less memory (default: one per million MPI events)",
     )
     parser.add_argument("--scratch", metavar="PATH", type=Path, help="where to put temporary files (default: TMPDIR)")
+
+
+def add_jobs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-j", "--jobs", metavar="N", type=_positive, help="processes to use (default: one per core, at most 8)"
+    )
 
 
 def run(args: argparse.Namespace) -> int:

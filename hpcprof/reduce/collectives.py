@@ -12,26 +12,12 @@ from hpcprof.store.codec import Array
 from hpcprof.store.schema import Role
 
 
-@dataclass(frozen=True)
-class OpenCollective:
-    """One that some ranks were inside when they were last seen."""
-
-    comm: int
-    seq: int
-    operation: int
-    waiting: tuple[int, ...]
-    arrived: frozenset[int]
-    since_ns: int  # when the last of the waiting ranks entered
-    until_ns: int
-
-
 @dataclass
 class Collectives:
     calls: Array  # those that finished and needed a member whose arrival is known
     awaited_at: Array  # when that member arrived
     awaited: Array
     outcomes: Counter[str]  # collectives: matched, incomplete or inconsistent
-    open: list[OpenCollective]
     transfers: dict[TransferKey, Transfers]
 
 
@@ -62,7 +48,6 @@ def match_collectives(calls: Array) -> Collectives:
         calls["posted"][awaited],
         calls["rank"][awaited],
         outcomes,
-        _still_open(calls, groups),
         measure_transfers(calls, groups, complete & ~inconsistent),
     )
 
@@ -96,24 +81,3 @@ def _needed_member(calls: Array, groups: Groups) -> Array:
     # Positions in `by_arrival` grow from one collective to the next, so one running maximum serves them all.
     needed[prefix] = prefix[by_arrival[np.maximum.accumulate(np.argsort(by_arrival))]]
     return needed
-
-
-def _still_open(calls: Array, groups: Groups) -> list[OpenCollective]:
-    found = []
-    for group in np.flatnonzero(groups.any(calls["stage"] == Stage.UNFINISHED)).tolist():
-        rows = calls[groups.firsts[group] :][: groups.sizes[group]]
-        for operation in np.unique(rows["operation"][rows["stage"] == Stage.UNFINISHED]).tolist():
-            arrived = rows[rows["operation"] == operation]
-            waiting = arrived[arrived["stage"] == Stage.UNFINISHED]
-            found.append(
-                OpenCollective(
-                    comm=int(rows["comm"][0]),
-                    seq=int(rows["seq"][0]),
-                    operation=operation,
-                    waiting=tuple(np.unique(waiting["rank"]).tolist()),
-                    arrived=frozenset(arrived["rank"].tolist()),
-                    since_ns=int(waiting["start"].max()),
-                    until_ns=int(waiting["end"].max()),
-                )
-            )
-    return found

@@ -36,6 +36,10 @@ class Job:
     clocks: dict[str, ClockMap]
     row_counts: dict[int, dict[str, int]]  # by rank and table
 
+    @property
+    def ended_well(self) -> bool:
+        return all(file.info.end_state == "exited" and not file.info.exit_code for file in self.launch.files)
+
     def rows(self, *tables: str) -> int:
         return sum(counts.get(table, 0) for counts in self.row_counts.values() for table in tables)
 

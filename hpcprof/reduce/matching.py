@@ -8,7 +8,7 @@ import numpy as np
 
 from hpcprof.reduce.arrays import records
 from hpcprof.reduce.bandwidth import TransferKey, Transfers
-from hpcprof.reduce.collectives import OpenCollective, match_collectives
+from hpcprof.reduce.collectives import match_collectives
 from hpcprof.reduce.endpoints import COLLECTIVES, PROBES, RECEIVES, SEND_CALLS, SENDS
 from hpcprof.reduce.exchange import Mail, Topic
 from hpcprof.reduce.job import Job
@@ -56,7 +56,6 @@ class Matching:
     unmatched: Counter[str] = field(default_factory=Counter)  # endpoints, by reason
     collectives: Counter[str] = field(default_factory=Counter)  # by outcome
     causality_violations: int = 0
-    open: list[OpenCollective] = field(default_factory=list)
     waits_per_slice: Counter[int] = field(default_factory=Counter)
     transfers: dict[TransferKey, Transfers] = field(default_factory=dict)
 
@@ -65,7 +64,6 @@ class Matching:
         self.unmatched += other.unmatched
         self.collectives += other.collectives
         self.causality_violations += other.causality_violations
-        self.open += other.open
         self.waits_per_slice += other.waits_per_slice
         for key, transfers in other.transfers.items():
             self.transfers[key] = self.transfers[key] + transfers if key in self.transfers else transfers
@@ -97,7 +95,7 @@ class Matcher:
 
     def _match_collectives(self, partition: int, mail: Mail, result: Matching) -> None:
         found = match_collectives(self._receive(COLLECTIVES, partition, mail))
-        result.collectives, result.open, result.transfers = found.outcomes, found.open, found.transfers
+        result.collectives, result.transfers = found.outcomes, found.transfers
         kind = np.where(found.calls["setup"], WaitKind.SETUP, WaitKind.COLLECTIVE)
         self._mail_waits(found.calls, found.awaited_at, found.awaited, kind, mail, result)
 

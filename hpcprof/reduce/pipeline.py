@@ -34,8 +34,12 @@ def reduce_locally(
     channels: frozenset[str] | None = None,
 ) -> Report:
     """The report of the newest launch under `directory`, made by this node's processes."""
-    with local_workers(jobs or min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS), scratch) as workers:
+    with local_workers(jobs or default_jobs(), scratch) as workers:
         return reduce_directory(directory, workers, partitions, scratch, channels)
+
+
+def default_jobs() -> int:
+    return min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS)
 
 
 def reduce_directory(
@@ -45,11 +49,11 @@ def reduce_directory(
     scratch: Path | None = None,
     channels: frozenset[str] | None = None,
 ) -> Report:
-    job = open_job(directory, partial(_survey_all, workers))
+    job = open_job(directory, partial(survey_all, workers))
     partitions = partitions or 1 + job.rows("mpi_api", "mpi_requests", "rccl_api") // _PARTITION_ROWS
     has_regions = job.rows("marker_api") > 0
     recorded = np.array([file.info.rank for file in job.launch.files])
-    summaries = _scan(job, workers, Plan(recorded, partitions, has_regions, channels, scratch))
+    summaries = _scan(job, workers, Plan(recorded, partitions, has_regions, channels, scratch, job.ended_well))
     mailed = summaries.of(EndpointScan)[None] + summaries.of(DeviceEndpointScan)[None]
     errors, edges = ClockErrors(job), slice_edges(mailed.samples)
 
@@ -71,7 +75,7 @@ def reduce_directory(
     return report
 
 
-def _survey_all(workers: Workers, paths: Sequence[Path]) -> Iterator[Survey | RankFileError]:
+def survey_all(workers: Workers, paths: Sequence[Path]) -> Iterator[Survey | RankFileError]:
     batches = [paths[first : first + _BATCH_FILES] for first in range(0, len(paths), _BATCH_FILES)]
     for surveys in workers.map("opening rank files", _survey_batch, batches):
         yield from surveys
@@ -87,8 +91,12 @@ def _scan(job: Job, workers: Workers, plan: Plan) -> Summaries:
         DeviceEndpointScan,
         *(analysis.scan for analysis in ANALYSES if analysis.scan and (plan.has_regions or not analysis.needs_regions)),
     ]
+    return scan_job(job, workers, plan, scans, "reading events")
+
+
+def scan_job(job: Job, workers: Workers, plan: Plan, scans: Sequence[ScanType], activity: str) -> Summaries:
     summaries = Summaries()
-    for batch in workers.map("reading events", partial(scan_ranks, scans, plan), _batches(job)):
+    for batch in workers.map(activity, partial(scan_ranks, scans, plan), _batches(job)):
         summaries.absorb(batch)
     if len(summaries.failed) == len(job.launch.files):
         raise HpcprofError(str(summaries.failed[min(summaries.failed)]))

@@ -17,7 +17,7 @@ class Progress:
         self._on_screen = False
 
     def update(self, activity: str, done: int, total: int) -> None:
-        if time.monotonic() < self._due:
+        if time.monotonic() < self._due or done == total:
             return
         self._due = time.monotonic() + (_TERMINAL_PERIOD_SECONDS if self._terminal else _LOG_PERIOD_SECONDS)
         self.clear()

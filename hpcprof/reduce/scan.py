@@ -27,6 +27,8 @@ from hpcprof.store.schema import TABLES
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
 
+SUMMARY_CAUSES = ("--max-size", "--summary")
+
 
 @dataclass
 class Plan:
@@ -37,6 +39,7 @@ class Plan:
     has_regions: bool = False
     channels: frozenset[str] | None = None  # those of which regions are made; None: all
     scratch: Path | None = None
+    ended_well: bool = False  # every rank did
 
 
 @dataclass
@@ -54,6 +57,13 @@ class Rank:
     def number(self) -> int:
         return self.file.info.rank
 
+    @property
+    def end_state(self) -> str:
+        """Only watching the file tells a running rank from a lost one. The launch has, and this is one more look."""
+        if self.reader.info.end_state != "running" or self.reader.status.time_ns != self.file.status.time_ns:
+            return self.reader.info.end_state
+        return self.file.info.end_state
+
     @cached_property
     def start_ns(self) -> int:
         return common_time(self.clock, self.reader.info.start_ns)
@@ -65,9 +75,14 @@ class Rank:
     @cached_property
     def pauses(self) -> Intervals:
         """The time whose events the file lacks, in order: it was not being recorded, or only as a summary."""
-        return self.pauses_but_for(())
+        return self._pauses_but_for(())
 
-    def pauses_but_for(self, causes: Sequence[str]) -> Intervals:
+    @cached_property
+    def true_pauses(self) -> Intervals:
+        """The time in which it was not being recorded at all."""
+        return self._pauses_but_for(SUMMARY_CAUSES)
+
+    def _pauses_but_for(self, causes: Sequence[str]) -> Intervals:
         rows = self.reader.read("pauses", ["start", "end", "name", "pid", "unfinished"])
         # A worker that inherits a pause and never ends it does not speak for the process that does.
         resumed = np.unique(rows["pid"][(rows["unfinished"] == 0) & (rows["pid"] != 0)])

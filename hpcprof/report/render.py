@@ -6,8 +6,8 @@ import sys
 
 from rich.console import Console
 
-from hpcprof.report.layout import WIDTH, Report
-from hpcprof.report.sections import sections
+from hpcprof.report.layout import WIDTH, Report, Section
+from hpcprof.report.sections import sections, status_sections
 
 _PAGE = """\
 <!DOCTYPE html>
@@ -26,24 +26,35 @@ pre {{ font: 14px/1.4 ui-monospace, Menlo, Consolas, "DejaVu Sans Mono", monospa
 """
 
 
-def as_text(report: Report, flat: bool = False, styled: bool = False) -> str:
-    lines = _draw(report, flat).export_text(styles=styled).splitlines()
-    return "".join(line.rstrip() + "\n" for line in lines)
+def as_text(report: Report, flat: bool = False) -> str:
+    return _text(sections(report, flat), styled=False)
 
 
 def as_html(report: Report) -> str:
-    return _draw(report, flat=False).export_html(code_format=_PAGE, inline_styles=True)
+    return _draw(sections(report, flat=False)).export_html(code_format=_PAGE, inline_styles=True)
 
 
 def print_report(report: Report, flat: bool = False) -> None:
+    _print(sections(report, flat))
+
+
+def print_status(status: Report) -> None:
+    _print(status_sections(status))
+
+
+def _print(blocks: Section) -> None:
     styled = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     encoding = sys.stdout.encoding or "utf-8"
-    sys.stdout.write(as_text(report, flat, styled).encode(encoding, "replace").decode(encoding))
+    sys.stdout.write(_text(blocks, styled).encode(encoding, "replace").decode(encoding))
     sys.stdout.flush()
 
 
-def _draw(report: Report, flat: bool) -> Console:
+def _text(blocks: Section, styled: bool) -> str:
+    return "".join(line.rstrip() + "\n" for line in _draw(blocks).export_text(styles=styled).splitlines())
+
+
+def _draw(blocks: Section) -> Console:
     console = Console(file=io.StringIO(), record=True, width=WIDTH, height=25, force_jupyter=False)
-    for block in sections(report, flat):
+    for block in blocks:
         console.print(block)
     return console

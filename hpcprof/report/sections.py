@@ -4,11 +4,13 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 
-from hpcprof.reduce.wording import counted, duration, percent, rank_list, share_of_run, shortened, size
+from hpcprof.reduce.wording import counted, duration, percent, share_of_run, shortened, size
 from hpcprof.report.device_sections import device_sections
 from hpcprof.report.layout import MOST_ROWS, SPREAD, Report, Section, heading, paragraph, rest, spread, table
 from hpcprof.report.openmp_section import openmp_section
 from hpcprof.report.region_sections import region_sections
+from hpcprof.report.stack_section import stack_section
+from hpcprof.report.standstill_sections import standstill_sections
 from hpcprof.report.summary_sections import summary_sections
 
 _MOST_RANKS = 5
@@ -37,7 +39,7 @@ _WAIT_KINDS = {
 
 
 def sections(report: Report, flat: bool) -> Section:
-    for section in (_opening, _data, _endings, _time, summary_sections, _findings, _late):
+    for section in (_opening, _data, standstill_sections, stack_section, _time, summary_sections, _findings, _late):
         yield from section(report)
     yield from region_sections(report, flat)
     yield from device_sections(report)
@@ -45,6 +47,11 @@ def sections(report: Report, flat: bool) -> Section:
     for category in sorted(report["totals"], key=[*_TITLES, *report["totals"]].index):
         if category != "marker_api":  # the regions say more
             yield from _totals(report, category, None if flat else MOST_ROWS)
+
+
+def status_sections(status: Report) -> Section:
+    for section in (_opening, _warnings, standstill_sections, stack_section):
+        yield from section(status)
 
 
 def _opening(report: Report) -> Section:
@@ -71,6 +78,12 @@ def _data(report: Report) -> Section:
     if "mpi_api" in report["totals"] or "rccl_api" in report["totals"]:
         messages, collectives = counted(matching["messages"], "message"), counted(matching["collectives"], "collective")
         yield paragraph(f"Matched {messages} and {collectives}.")
+    yield from _warnings(report)
+    if report["endings"][0]["normal"]:
+        yield paragraph("Every recorded rank exited normally.")
+
+
+def _warnings(report: Report) -> Section:
     for warning in report["warnings"][:_MOST_WARNINGS]:
         yield paragraph(shortened(warning, 600), "yellow")
     yield from rest(len(report["warnings"]) - _MOST_WARNINGS)
@@ -91,20 +104,6 @@ def _clocks(clocks: Sequence[Report]) -> str:
     return f"Clocks: {'; '.join(parts)}."
 
 
-def _endings(report: Report) -> Section:
-    endings = report["endings"]
-    if endings[0]["normal"]:
-        yield paragraph("Every recorded rank exited normally.")
-        return
-    running = any(rank["end_state"] == "running" for rank in report["ranks"])
-    yield heading("Where the ranks are" if running else "How it ended")
-    for ending in endings[:_MOST_RANKS]:
-        inside = f", inside {shortened(ending['inside'])}" if ending["inside"] else ""
-        when = duration(ending["first_end_ns"])
-        yield paragraph(f"At {when}, {rank_list(ending['ranks'])}: {ending['how']}{inside}.")
-    yield from rest(len(endings) - _MOST_RANKS)
-
-
 def _time(report: Report) -> Section:
     whole = sum(part["total_ns"] for part in report["time"])
     yield heading("Where the time went")
@@ -120,6 +119,8 @@ def _findings(report: Report) -> Section:
     for number, finding in enumerate(report["findings"][:_MOST_RANKS], 1):
         cost = f"{duration(finding['cost_ns'])}, {share_of_run(finding['cost_ns'], report)}"
         yield paragraph(f"{number}. {finding['title']} ({cost})", "bold")
+        if finding["kind"] == "hang":  # it has a section of its own
+            continue
         yield paragraph(finding["evidence"], indent=5)
         yield paragraph(f"Next: {finding['advice']}", indent=5)
     yield from rest(len(report["findings"]) - _MOST_RANKS)

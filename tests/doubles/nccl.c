@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct Comm {
+struct Communicator {
   int alive, blocking;
   int busy_polls;  // a non-blocking job ends when it has been polled this often
   uint64_t hash, final_hash;
@@ -71,7 +71,7 @@ static Comm make(uint64_t hash, int size, int rank, int device, int blocking) {
   Comm comm = destroyed ? destroyed : malloc(sizeof *comm);
   if (destroyed) destroyed = destroyed->next;
   pthread_mutex_unlock(&mutex);
-  *comm = (struct Comm){1, blocking, .final_hash = hash, .size = size, .rank = rank, .device = device};
+  *comm = (struct Communicator){1, blocking, .final_hash = hash, .size = size, .rank = rank, .device = device};
   return comm;
 }
 
@@ -188,7 +188,7 @@ int ncclCommDestroy(Comm comm) {
   push(__func__, comm ? &(Membership){comm->hash, comm->size, comm->rank, comm->device} : NULL, sizeof(Membership));
   if (!comm) return leave(kSuccess);
   pthread_mutex_lock(&mutex);
-  *comm = (struct Comm){.next = destroyed};
+  *comm = (struct Communicator){.next = destroyed};
   destroyed = comm;
   pthread_mutex_unlock(&mutex);
   return leave(kSuccess);

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-typedef struct Comm* Comm;
+typedef struct Communicator* Comm;
 typedef struct {
   char bytes[128];
 } UniqueId;

@@ -24,6 +24,7 @@ from hpcprof.reduce.analyses import (
 from hpcprof.reduce.region_scan import RegionScan
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import ScanType
+from hpcprof.reduce.standstill.position import PositionScan
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ ANALYSES = (
     Analysis(regions.describe, RegionScan, needs_regions=True),
     Analysis(openmp.describe, openmp.OpenmpScan),
     Analysis(stragglers.describe),
-    Analysis(hang.describe, hang.MembersScan),
+    Analysis(hang.describe, PositionScan),
     Analysis(stacks.describe),
     Analysis(summary.describe, summary.SummaryScan),
     Analysis(trust.describe),

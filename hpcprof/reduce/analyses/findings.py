@@ -66,13 +66,7 @@ def _communicates(rank: Report) -> bool:
 
 def _hang(report: Report) -> Iterator[Report]:
     if hang := report["hang"]:
-        missing = rank_list(hang["missing_ranks"])
-        evidence = [
-            f"{rank_list(hang['waiting_ranks'])} waited there for {duration(hang['waited_ns'])}",
-            f"{missing} never made that call",
-        ]
-        advice = f"Look at the last calls of {missing}: a branch that skips the collective, or an endless loop."
-        yield _finding("hang", f"The job hung in {hang['call']}", hang["waited_ns"], evidence, advice)
+        yield _finding("hang", f"The job hung in {hang['call']}", hang["waited_ns"], hang["account"], hang["advice"])
 
 
 def _stalls(report: Report) -> Iterator[Report]:

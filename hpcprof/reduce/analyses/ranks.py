@@ -6,12 +6,10 @@ import numpy as np
 
 from hpcprof import __version__
 from hpcprof.rank_lists import parse_ranks
-from hpcprof.reduce.job import common_time
+from hpcprof.reduce.job import Job, common_time
 from hpcprof.reduce.results import Report, Results
-from hpcprof.reduce.scan import Scan
+from hpcprof.reduce.scan import SUMMARY_CAUSES, Scan, Summaries
 from hpcprof.store.schema import CATEGORIES
-
-_SUMMARY_CAUSES = ("--max-size", "--summary")
 
 
 class RankScan(Scan[int, Report]):
@@ -19,21 +17,20 @@ class RankScan(Scan[int, Report]):
         rank, reader = self.rank, self.rank.reader
         info, status = reader.info, reader.status
         calls = sorted(status.open_calls, key=lambda call: (call.start_ns, call.name))
-        paused_from, paused_until = rank.pauses_but_for(_SUMMARY_CAUSES)
+        paused_from, paused_until = rank.true_pauses
         causes = set(reader.names[np.unique(reader.read("pauses", ["name"])["name"])])
         entry = {
             "rank": rank.number,
             "host": info.host,
-            # Only the launch, which watched the file, can tell a running rank from a lost one.
-            "end_state": rank.file.info.end_state if info.end_state == "running" else info.end_state,
+            "end_state": rank.end_state,
             "exit_code": info.exit_code,
             "start_ns": rank.start_ns,
             "end_ns": rank.end_ns,
             "elapsed_ns": rank.end_ns - rank.start_ns,
             "events": sum(reader.row_count(category) for category in CATEGORIES),
             "paused_ns": int((paused_until - paused_from).sum()),
-            "paused_by": sorted(causes.difference(_SUMMARY_CAUSES)),
-            "summarised_by": min(causes.intersection(_SUMMARY_CAUSES), default=None),
+            "paused_by": sorted(causes.difference(SUMMARY_CAUSES)),
+            "summarised_by": min(causes.intersection(SUMMARY_CAUSES), default=None),
             "dropped": status.dropped,
             "stalled_ns": status.stalled_ns,
             "unmatched_pops": status.unmatched_pops,
@@ -49,10 +46,14 @@ class RankScan(Scan[int, Report]):
 
 
 def describe(results: Results, report: Report) -> None:
-    job, entries = results.job, results.summaries.of(RankScan)
+    describe_ranks(results.job, results.summaries, report)
+
+
+def describe_ranks(job: Job, summaries: Summaries, report: Report) -> None:
+    entries = summaries.of(RankScan)
     ranks = [entries[rank] for rank in sorted(entries)]
     first = job.launch.files[0].info
-    unreadable = sorted([*job.launch.unreadable, *results.summaries.failed.values()], key=lambda error: error.path)
+    unreadable = sorted([*job.launch.unreadable, *summaries.failed.values()], key=lambda error: error.path)
     report["hpcprof_version"] = __version__
     report["launch"] = {
         "key": job.launch.key,
@@ -75,7 +76,3 @@ def describe(results: Results, report: Report) -> None:
     report["unreadable_files"] = [
         {"path": str(Path(error.path).relative_to(job.directory)), "reason": error.reason} for error in unreadable
     ]
-
-
-def ended_well(rank: Report) -> bool:
-    return bool(rank["end_state"] == "exited" and not rank["exit_code"])

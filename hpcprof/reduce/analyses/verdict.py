@@ -1,14 +1,12 @@
-"""The few sentences that open the report, and how the ranks ended."""
+"""The few sentences that open the report."""
 
-import signal
-from collections import defaultdict
 from collections.abc import Iterator
 
-from hpcprof.reduce.analyses.ranks import ended_well
 from hpcprof.reduce.results import Report, Results
+from hpcprof.reduce.standstill.endings import ended_well
 from hpcprof.reduce.wording import duration, percent, rank_list, sentence, share_of_run
 
-_SIGNAL_BASE = 128
+_CLEAR_LEAD_NS = 1_500_000_000  # more than lies between the last flushes of ranks that were killed together
 _NEVER_OPENED = {
     "--region": "No region that --region and --instances select was opened.",
     "--start-paused": "With --start-paused, the program has to resume recording itself.",
@@ -17,51 +15,46 @@ _NEVER_OPENED = {
 
 
 def describe(results: Results, report: Report) -> None:
-    report["endings"] = _endings(report)
     report["verdict"] = [*_health(report), *_outcome(report)]
 
 
-def _endings(report: Report) -> list[Report]:
-    """Ranks that ended alike and inside the same call, in the order in which the first of each kind ended."""
-    groups = defaultdict(list)
-    for rank in report["ranks"]:
-        in_mpi = [call for call in rank["open_calls"] if call["category"] == "mpi_api"]
-        # A thread in a library's call is why the others are at a barrier.
-        in_library = [call for call in rank["open_calls"] if call["category"] not in ("openmp", "marker_api")]
-        inside = next((call["name"] for call in reversed(in_mpi or in_library or rank["open_calls"])), None)
-        groups[_how(rank), ended_well(rank), None if ended_well(rank) else inside].append(rank)
-    endings = [
-        {
-            "how": how,
-            "normal": normal,
-            "inside": inside,
-            "ranks": [rank["rank"] for rank in ranks],
-            "first_end_ns": min(rank["end_ns"] for rank in ranks),
-        }
-        for (how, normal, inside), ranks in groups.items()
-    ]
-    return sorted(endings, key=lambda ending: (ending["normal"], ending["first_end_ns"]))
+def is_running(report: Report) -> bool:
+    return any(rank["end_state"] == "running" for rank in report["ranks"])
 
 
-def _how(rank: Report) -> str:
-    code = rank["exit_code"]
-    if rank["end_state"] == "exited":
-        return f"exited with status {code}" if code else "exited normally"
-    if rank["end_state"] == "signaled":
-        known = {_SIGNAL_BASE + number.value: number.name for number in signal.Signals}
-        return f"killed by {known.get(code, 'a signal')}"
-    return "still running" if rank["end_state"] == "running" else "lost, with no record of the end"
+def abnormal_end(report: Report) -> str | None:
+    first = report["endings"][0]
+    if first["normal"]:
+        return None
+    failed = [ending for ending in report["endings"] if not ending["normal"]]
+    aborted = first["inside"] == "MPI_Abort"
+    alike = [first] if aborted else [ending for ending in failed if ending["how"] == first["how"]]
+    ranks = [rank for ending in alike for rank in ending["ranks"]]
+    how = "which called MPI_Abort" if aborted else first["how"]
+    line = (
+        f"The job did not end normally{'. First to go' if len(alike) < len(failed) else ''}: {rank_list(ranks)}, {how}."
+    )
+    if len(ranks) > 1 and (lead := _lead(report, first["first_rank"])) >= _CLEAR_LEAD_NS:
+        line += f" Rank {first['first_rank']} went {duration(lead)} before any other."
+    return line
+
+
+def _lead(report: Report, first: int) -> int:
+    ends = {rank["rank"]: rank["end_ns"] for rank in report["ranks"] if not ended_well(rank) or rank["rank"] == first}
+    own = ends.pop(first)
+    return int(min(ends.values(), default=own) - own)
+
+
+def hang_sentence(report: Report) -> str:
+    hang = report["hang"]
+    return f"It {'hangs' if is_running(report) else 'hung'} in {hang['call']}: {hang['headline']}."
 
 
 def _health(report: Report) -> Iterator[str]:
-    first = report["endings"][0]
-    if any(rank["end_state"] == "running" for rank in report["ranks"]):
+    if is_running(report):
         yield "The job is still running; this is what it has done so far."
-    elif not first["normal"]:
-        alike = (rank for ending in report["endings"] if ending["how"] == first["how"] for rank in ending["ranks"])
-        others_failed = any(not ending["normal"] and ending["how"] != first["how"] for ending in report["endings"])
-        ending = f"{rank_list(alike)}, {first['how']}"
-        yield f"The job did not end normally{'. First to go' if others_failed else ''}: {ending}."
+    elif ending := abnormal_end(report):
+        yield ending
     if (
         report["missing_ranks"] != report["unselected_ranks"]
         or report["unreadable_files"]
@@ -76,11 +69,7 @@ def _outcome(report: Report) -> Iterator[str]:
     if not report["recording"]["events"]:
         yield f"No events were recorded. {_why_empty(report)}"
     elif report["hang"]:
-        hang = report["hang"]
-        yield (
-            f"It hung in {hang['call']}: {rank_list(hang['waiting_ranks'])} waited, and "
-            f"{rank_list(hang['missing_ranks'])} never came."
-        )
+        yield hang_sentence(report)
     elif report["findings"]:
         top = report["findings"][0]
         yield sentence(
