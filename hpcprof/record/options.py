@@ -40,6 +40,10 @@ def choose(values: dict[Option, str] | None) -> None:
     _chosen = values
 
 
+def inside_application() -> bool:
+    return _chosen is not None
+
+
 OUTPUT = Option("output", "DIR", "where the rank files go (default: hpcprof-<launch>)", short_flag="-o")
 CLOCK = Option(
     "clock",

@@ -3,7 +3,6 @@
 import time
 from dataclasses import dataclass
 
-from hpcprof._collector import Collector
 from hpcprof.clock.sampler import ClockSampler
 from hpcprof.record import launchers, options, paths
 from hpcprof.record.description import Description, parse_description
@@ -36,8 +35,7 @@ class Recorder:
         self._sampler: ClockSampler | None = None
         self._sensors = SensorMonitor()
         self._stacks = StackWatch()
-        # A recorder inside the application has another source. A child of its own would be the application's too.
-        self._takes_stacks = isinstance(collector, Collector)
+        self._takes_stacks = not options.inside_application()  # where our child would be the application's too
         self._now_ns = task.start_ns
         self._pmi_server = 0
         self.ranks = [self._own]  # those that are open

@@ -161,6 +161,16 @@ def test_a_taker_that_is_killed_leaves_no_thread_stopped(undisturbed):
         assert verdict(process) == UNDISTURBED
 
 
+def test_a_program_that_is_killed_during_a_stop_ends_as_it_would(undisturbed):
+    with undisturbed() as process:
+        hold = f"from hpcprof.record.stacks import threads\nwith threads._stopped({process.pid}): print(); input()"
+        with started(sys.executable, "-uc", hold, stdin=-1) as taker:
+            taker.stdout.readline()
+            process.kill()
+            taker.communicate("\n", timeout=60)
+        assert process.wait(60) == -signal.SIGKILL
+
+
 def test_a_stopped_program_is_read_and_stays_stopped(undisturbed):
     with undisturbed() as process:
         process.send_signal(signal.SIGSTOP)
