@@ -1,4 +1,4 @@
-"""Stacks of real processes. HPCPROF_TEST_STACK_ROUNDS=20000 gives the full dose of stops."""
+"""Stacks of real processes. HPCPROF_TEST_STACK_ROUNDS=5000 gives the full dose of stops."""
 
 import os
 import signal
