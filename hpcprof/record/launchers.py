@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 Environment = Mapping[str, str]
 
+_NUMBER = r"[0-9]{1,9}"
+
 
 class Placement(NamedTuple):
     launcher: str
@@ -97,9 +99,15 @@ def overrule(placement: Placement, environment: Environment, rank: int, size: in
     return placement._replace(rank=rank, size=size)
 
 
+def ranks_on_node(launcher: str, environment: Environment) -> int:
+    """How many ranks that launcher started beside one with this environment, itself included. 0: not known."""
+    count = next((environment.get(known.local_size, "") for known in _LAUNCHERS if known.name == launcher), "")
+    return int(count) if re.fullmatch(_NUMBER, count) else 0
+
+
 def _detect(environment: Environment, hydra_key: str) -> Placement | None:
     def number(name: str) -> int | None:
-        return int(environment[name]) if re.fullmatch(r"[0-9]{1,9}", environment.get(name, "")) else None
+        return int(environment[name]) if re.fullmatch(_NUMBER, environment.get(name, "")) else None
 
     for launcher in _LAUNCHERS:
         ranks = [rank for rank in map(number, launcher.rank) if rank is not None]

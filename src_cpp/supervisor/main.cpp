@@ -42,6 +42,14 @@ int supervise(pid_t application, RecorderProcess& recorder, Witness& witness) {
   }
 }
 
+// Its tasks are usually on other nodes, and the user should not learn that from the report, hours later.
+void warn_of_srun(const char* program) {
+  const char* slash = std::strrchr(program, '/');
+  if (equal(slash ? slash + 1 : program, "srun")) {
+    say("in front of srun, only tasks on this node are recorded: `srun hpcprof ./app` records all");
+  }
+}
+
 void finish_recording(RecorderProcess& recorder, int status) {
   const int64_t end_ns = node_ns();
   const char* message = format("%lld %d", static_cast<long long>(end_ns), status);
@@ -70,6 +78,7 @@ int main(int, char** argv) {
   if (!listener.name) say("the job runs unrecorded");
 
   const InheritedSignals inherited = block_signals();
+  warn_of_srun(*command);
   const ClockAnchor start = read_anchor();
   set_window(start.ns);
   const pid_t application = start_application(command, inherited, listener.name ? library : nullptr, listener.name);

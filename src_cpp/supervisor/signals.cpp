@@ -112,8 +112,9 @@ void SignalRelay::pass_on(const siginfo_t& signal) {
 void SignalRelay::stop_too() {
   should_stop_ = false;
   const bool will_be_woken = witness_.watch(application_) || is_stop(stopped_by_);
-  if (will_be_woken && !is_overtaken(SIGTSTP)) suffer(stopped_by_);
-  witness_.rest();
+  const bool continued = is_overtaken(SIGTSTP);
+  if (will_be_woken && !continued) suffer(stopped_by_);
+  witness_.rest(continued);
 }
 
 void end_as(int wait_status) {

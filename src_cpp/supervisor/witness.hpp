@@ -41,7 +41,8 @@ class Witness {
 
   // Until `rest`, it sends the supervisor SIGCONT whenever the application is not stopped. False if it is not there.
   bool watch(pid_t application) { return ask(kWatch, application); }
-  void rest() { tell(kRest, 0); }
+  // `continued_early`: a SIGCONT came before the supervisor could stop, and the witness will be asked about it.
+  void rest(bool continued_early) { tell(kRest, continued_early); }
 
   // For when all were stopped, and only the supervisor was continued.
   void wake();

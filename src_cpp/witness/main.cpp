@@ -36,11 +36,13 @@ void watch(pid_t application, pid_t supervisor) {
 }
 
 void serve(pid_t supervisor) {
+  bool set_aside = false;  // a SIGCONT from before the watch: an old one must not pass for the next
   for (Witness::Request request; read(STDIN_FILENO, &request, sizeof request) == sizeof request;) {
     Witness::Answer answer{request.serial, true};
     if (request.kind == Witness::kLeaveGroup) setpgid(0, 0);
     if (request.kind == Witness::kReceived) answer.yes = take(request.value, Witness::kGrace, supervisor);
-    if (request.kind == Witness::kWatch) take(SIGCONT, {}, supervisor);  // an old one must not pass for the next
+    if (request.kind == Witness::kWatch) set_aside = take(SIGCONT, {}, supervisor);
+    if (request.kind == Witness::kRest && request.value && set_aside) raise(SIGCONT);
     send(STDIN_FILENO, &answer, sizeof answer, MSG_NOSIGNAL);
     if (request.kind == Witness::kWatch) watch(request.value, supervisor);
   }

@@ -1,5 +1,6 @@
 """Wrappers, children, threads and daemons: each event once, under the process that made it."""
 
+import os
 import stat
 import subprocess
 import sys
@@ -7,7 +8,7 @@ from collections import Counter
 
 import pytest
 from support.mpis import WHEEL
-from support.programs import APPS, HPCPROF, build, run, started
+from support.programs import APPS, HPCPROF, build, missing, run, started
 from support.recorded import ranks_in
 
 import hpcprof
@@ -92,8 +93,8 @@ def test_launches_at_once_into_one_folder_do_not_collide(tmp_path, program):
     assert sorted(marks) == [["a"], ["b"], ["c"], ["d"]]
 
 
-@pytest.mark.parametrize("umask", [0o002, 0o077], ids=oct)
-def test_files_follow_the_umask(tmp_path, umask):
+def test_files_follow_the_umask(tmp_path):
+    umask = 0o007  # more than is usual for the group, and less for others
     run(*WHEEL.launch(2), HPCPROF, "-o", tmp_path / "out", WHEEL.build(tmp_path, "barriers.c"), umask=umask)
     run(HPCPROF, "merge", tmp_path / "out", umask=umask)
     paths = [tmp_path / "out", *(tmp_path / "out").rglob("*")]
@@ -101,3 +102,22 @@ def test_files_follow_the_umask(tmp_path, umask):
     assert {path: stat.S_IMODE(path.stat().st_mode) for path in paths} == {
         path: (0o777 if path.is_dir() else 0o666) & ~umask for path in paths
     }
+
+
+def test_rings_are_shared_with_the_owner_alone(tmp_path):
+    """The program becomes another user after it has started, and a child of its own then tries to record."""
+    if os.geteuid() != 0:
+        missing("the root user, who may become another,")
+    script = """if True:
+        import os, hpcprof
+        hpcprof.mark("owner")
+        if not os.fork():
+            os.setuid(65534)
+            hpcprof.mark("stranger")
+            os._exit(0)
+        os.wait()
+        print(*(line.split()[5] for line in open("/proc/self/maps") if "hpcprof-ring" in line))"""
+    result = run(HPCPROF, "-o", tmp_path, sys.executable, "-c", script)
+    assert result.stdout == "/memfd:hpcprof-ring\n"  # it has no name by which anyone could open it
+    assert "not being recorded" in result.stderr
+    assert ranks_in(tmp_path)[0].counts("marker_api") == {"owner": 1}

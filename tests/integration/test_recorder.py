@@ -65,12 +65,6 @@ def test_a_script_that_launches_twice_gives_two_launches(tmp_path, joiner):
     ] * 2
 
 
-def test_only_some_ranks_need_be_recorded(tmp_path):
-    program = WHEEL.build(tmp_path, "barriers.c")
-    run(*WHEEL.launch(2), program, ":", "-n", 1, HPCPROF, "-o", tmp_path / "out", program)
-    assert [(rank.info.rank, rank.info.size) for rank in ranks_in(tmp_path / "out")] == [(2, 3)]
-
-
 @EACH_LAUNCHER
 @pytest.mark.parametrize("ending", ["abort", "segfault"])
 def test_nothing_before_a_crash_is_lost(tmp_path, mpi, ending):

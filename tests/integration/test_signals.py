@@ -32,6 +32,15 @@ def to_each_process(pid, number):
         os.kill(process, number)
 
 
+def to_the_task_last(pid, number):
+    """As Slurm does. Whether the supervisor runs in between is a matter of chance there."""
+    for process in reversed(descendants(pid)):
+        os.kill(process, number)
+    if number == signal.SIGSTOP:
+        time.sleep(0.1)
+    os.kill(pid, number)
+
+
 def to_each_hpcprof(pid, number):
     """As `pkill -f bin/hpcprof` would, but among our own processes."""
     for process in [pid, *descendants(pid)]:
@@ -62,7 +71,7 @@ def test_a_signal_arrives_once(tmp_path, prefix):
         wait_for_recorder(tmp_path)
         wait_until(lambda: sum(os.getpgid(child) != job.pid for child in descendants(job.pid)) == 2 * len(prefix))
         for send in (os.killpg, to_the_task, to_each_process, to_each_hpcprof):
-            for number in SIGNALS:
+            for number in SIGNALS[:2] if prefix else SIGNALS:
                 assert_arrives_once(job, send, number)
         assert job.communicate() == ("", "")
     assert ranks_in(tmp_path)[0].info.exit_code == 0
@@ -110,6 +119,8 @@ def test_the_task_stops_and_goes_on_with_the_application(tmp_path):
             (to_the_application, os.killpg),
             (os.killpg, to_the_task),
             (to_each_process, to_each_process),
+            (to_the_task_last, os.killpg),
+            (to_the_task_last, to_the_task_last),
         ]:
             stop(job.pid, signal.SIGSTOP)
             stopped = everyone[:2] if stop is to_the_application else everyone

@@ -1,9 +1,11 @@
 """The application and its launcher must not be able to tell that hpcprof is between them."""
 
+import os
 import signal
 import sys
 
 import pytest
+from support.mpis import WHEEL
 from support.programs import HPCPROF, run
 from support.recorded import ranks_in
 
@@ -40,6 +42,22 @@ def test_signal_dispositions_and_descriptors_are_inherited(tmp_path, hpcprof):
         return signals, run("bash", "-c", setup, "-", *prefix, "ls", "/proc/self/fd").stdout
 
     assert inherited(*hpcprof, "-o", tmp_path) == inherited()
+
+
+def test_the_signal_mask_cpu_binding_and_limits_are_inherited(tmp_path):
+    cpu = max(os.sched_getaffinity(0))
+    setup = ["env", "--block-signal=USR1,TSTP", "--ignore-signal=INT", "taskset", "-c", cpu, "prlimit", "--core=7:9"]
+    show = ["grep", "-hE", "^(Sig(Blk|Ign)|Cpus_allowed|Umask|Max )", "/proc/self/status", "/proc/self/limits"]
+    assert run(*setup, HPCPROF, "-o", tmp_path, *show).stdout == run(*setup, *show).stdout
+    assert ranks_in(tmp_path)[0].info.cpus == str(cpu)
+
+
+@pytest.mark.parametrize("ending", ["exit 7", "kill -USR2 $$"])
+def test_the_launcher_sees_the_same_ending(tmp_path, ending):
+    def status(*prefix):
+        return run(*WHEEL.launch(1), *prefix, "sh", "-c", ending, status=None).returncode
+
+    assert status(HPCPROF, "-o", tmp_path) == status() != 0
 
 
 def test_the_jobs_python_settings_do_not_reach_the_recorder(tmp_path):

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import PurePath
 
+from hpcprof.record.launchers import ranks_on_node
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.wording import counted, duration, rank_list, sentence
 
@@ -17,6 +19,8 @@ _UNMATCHED = {
     "unknown_communicator": "on an unknown communicator",
 }
 _MOST_FILES_NAMED = 3
+_LAUNCH_COMMANDS = ("srun", "mpirun", "mpiexec", "aprun", "jsrun")
+_MPI_LAUNCHERS = ("openmpi", "hydra", "pals", "flux", "slurm", "pmix")
 
 
 def describe(results: Results, report: Report) -> None:
@@ -40,6 +44,8 @@ def describe(results: Results, report: Report) -> None:
     }
     report["warnings"] = [
         *_about_files(report),
+        *_about_other_nodes(results, report),
+        *_about_unseen_mpi(results, report),
         *_about_pauses(report),
         *_about_loss(report),
         *_from_ranks(results),
@@ -77,6 +83,40 @@ def _about_files(report: Report) -> Iterator[str]:
         yield f"No data from {rank_list(absent)}. Time spent waiting for them counts as transfer."
     if unselected := report["unselected_ranks"]:
         yield f"--ranks left out {rank_list(unselected)}. Time spent waiting for them counts as transfer."
+
+
+def _about_other_nodes(results: Results, report: Report) -> Iterator[str]:
+    ranks = [file.info for file in results.job.launch.files]
+    first = ranks[0]
+    one_whole_node = ranks_on_node(first.launcher, first.environment) == len(ranks)
+    absent = report["missing_ranks"] != report["unselected_ranks"] and not report["unreadable_files"]
+    program = PurePath(first.command[0]).name if first.command else ""
+    if absent and one_whole_node and all(rank.host == first.host for rank in ranks):
+        yield (
+            f"Only the ranks on {first.host} are here. In front of a launcher, hpcprof sees one node: start it on "
+            "each, as in `mpirun hpcprof ./app` or `srun hpcprof torchrun ...`, with a folder that all nodes share."
+        )
+    elif program.partition(".")[0] in _LAUNCH_COMMANDS:
+        yield (
+            f"This is {program} itself, and none of its ranks. In front of a launcher, hpcprof sees only those on its "
+            f"own node that make a call: run `{program} hpcprof ./app`."
+        )
+
+
+def _about_unseen_mpi(results: Results, report: Report) -> Iterator[str]:
+    """Where there is no event at all, the verdict gives the causes."""
+    unseen = [
+        info.rank
+        for info in (file.info for file in results.job.launch.files)
+        if info.launcher in _MPI_LAUNCHERS
+        and not (info.mpi_size or "mpi" in info.libraries or any("MPI" in text for text in info.warnings))
+        and "rccl_api" not in results.job.row_counts[info.rank]
+    ]
+    if unseen and results.job.launch.size > 1 and report["recording"]["events"]:
+        yield (
+            f"No MPI call was seen on {rank_list(unseen)}. If the program made any, its MPI library may be linked "
+            "statically, which cannot be recorded: link it dynamically."
+        )
 
 
 def _about_pauses(report: Report) -> Iterator[str]:
