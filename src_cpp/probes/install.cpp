@@ -27,8 +27,10 @@ constexpr void (*kProbes[])() = {
 // A process is known to the recorder from its first event. A worker of torchrun has no MPI_Init, and may fail or hang
 // long before it makes one. The variable keeps the programs that it starts from doing the same.
 void announce_worker() {
-  constexpr const char* kAnnounced = "HPCPROF_WORKER";
-  if (variable("TORCHELASTIC_RUN_ID") && !variable(kAnnounced) && setenv(kAnnounced, "1", 1) == 0) Thread::current();
+  char* announced = std::getenv(kWorkerVariable);
+  if (!announced || *announced != '0' || !variable("TORCHELASTIC_RUN_ID")) return;
+  *announced = '1';  // in place: bash has a setenv of its own, which must not be called before its main
+  Thread::current();
 }
 
 __attribute__((constructor)) void install(int argc, char** argv) {

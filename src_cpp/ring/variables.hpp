@@ -9,6 +9,8 @@ namespace hpcprof {
 constexpr const char* kSocketVariable = "HPCPROF_SOCKET";
 // "FROM UNTIL": the times on the node's clock that --delay and --duration come to.
 constexpr const char* kWindowVariable = "HPCPROF_WINDOW";
+// "0", until a worker of torchrun makes it "1" for the programs that it starts.
+constexpr const char* kWorkerVariable = "HPCPROF_WORKER";
 
 // Null where it is unset or empty.
 inline const char* variable(const char* name) {

@@ -69,6 +69,7 @@ void set_window(int64_t start_ns) {
 void inject_probes(const char* library, const char* socket_name) {
   preload(library);
   setenv(kSocketVariable, socket_name, 1);
+  setenv(kWorkerVariable, "0", 1);
   name_as_tool(library);
 }
 

@@ -64,12 +64,13 @@ def test_a_statically_linked_mpi_is_named(tmp_path):
 
 
 def test_each_worker_of_torchrun_has_a_file_before_its_first_event(tmp_path):
-    run(HPCPROF, "-o", tmp_path, TORCHRUN, 2, "sleep", "0")
+    run(HPCPROF, "-o", tmp_path, TORCHRUN, 2, "bash", "-c", "sleep 0; :")
     assert [(rank.info.rank, rank.info.launcher, rank.info.exit_code) for rank in ranks_in(tmp_path)] == [
         (0, "torchrun", 0),
         (1, "torchrun", 0),
     ]
     assert len(list(tmp_path.rglob("*.h5"))) == 2
+    assert len({row.pid for row in ranks_in(tmp_path)[0].rows("modules")}) == 1  # its child needed no ring
     assert warnings_in(tmp_path) == ""
 
 
