@@ -18,11 +18,17 @@ from hpcprof.reduce.scan import Plan
 from hpcprof.reduce.standstill.position import PositionScan
 from hpcprof.reduce.wording import counted, duration, rank_list, sentence
 
+_HEARTBEAT_SECONDS = 1.5
+
 
 def read_status(directory: Path, jobs: int | None = None) -> Report:
     """Of the newest launch under `directory`, to which it writes nothing."""
     with local_workers(jobs or default_jobs()) as workers:
+        second_look = time.monotonic() + _HEARTBEAT_SECONDS
         job = open_job(directory, partial(survey_all, workers))
+        # This machine's wall clock may be far from the job's. The scan sees whether a file has moved on meanwhile.
+        if any(file.info.end_state == "lost" for file in job.launch.files):
+            time.sleep(max(0, second_look - time.monotonic()))
         plan = Plan(np.array([file.info.rank for file in job.launch.files]), 1, ended_well=job.ended_well)
         summaries = scan_job(job, workers, plan, [ranks.RankScan, PositionScan], "reading the ranks' last events")
     report: Report = {}
@@ -41,6 +47,7 @@ def _verdict(report: Report) -> Iterator[str]:
     lost = [rank for rank in report["ranks"] if rank["end_state"] == "lost"]
     if verdict.is_running(report):
         yield "The job is running." + ("" if report["hang"] else " No hang was found.")
+        yield from verdict.gone_so_far(report)
     elif len(lost) < len(report["ranks"]):
         yield verdict.abnormal_end(report) or "The job has ended normally."
     if lost:

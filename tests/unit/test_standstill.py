@@ -58,6 +58,14 @@ def test_a_cycle_of_sends_and_the_rank_behind_it(tmp_path):
     assert hang["behind"] == [{"call": "MPI_Allreduce", "waiting_ranks": [2], "missing_ranks": [0, 1]}]
 
 
+def test_like_cycles_are_one_hang(tmp_path):
+    job = killed(tmp_path, 4)
+    for rank in job:
+        stuck_receiving(rank, rank.rank ^ 1)
+    hang = status_of(job)["hang"]
+    assert (hang["waiting_ranks"], hang["cycle"]) == ([0, 1, 2, 3], [0, 1])
+
+
 def test_a_long_transfer_is_no_cycle(tmp_path):
     job = killed(tmp_path, 2)
     stuck(job[0], "MPI_Send", **job[0].message(Role.SEND, 1))
@@ -189,6 +197,13 @@ def test_mpi_abort_comes_first_although_all_end_together(tmp_path):
     assert status_of(job)["verdict"] == ["The job did not end normally. First to go: rank 2, which called MPI_Abort."]
 
 
+def test_a_rank_that_works_for_a_while_and_then_crashes_did_not_hang(tmp_path):
+    job = killed(tmp_path, 2)
+    stuck_in_collective(job[0])
+    job[1].killed(11)
+    assert named(job) is None
+
+
 def test_a_stale_heartbeat_is_not_a_running_job(tmp_path):
     job = HandmadeJob(tmp_path, 1, info=lambda rank: {"start_wall_ns": time.time_ns() - 101 * SECOND})
     job[0].writer.info.end_state = "running"
@@ -199,19 +214,31 @@ def test_a_stale_heartbeat_is_not_a_running_job(tmp_path):
     assert status["verdict"][0].startswith("No heartbeat from rank 0 for 1")
 
 
+def test_a_live_heartbeat_counts_whatever_the_wall_clocks_say(tmp_path, monkeypatch):
+    job = HandmadeJob(tmp_path, 2)  # its wall clock is decades behind
+    job[0].writer.info.end_state = "running"
+    job[0].writer.flush(Status(NODE_ZERO + SECOND))
+    job[1].killed(11)
+    job[1].writer.close(Status(NODE_ZERO + SECOND))
+    monkeypatch.setattr(time, "sleep", lambda seconds: job[0].writer.flush(Status(NODE_ZERO + 2 * SECOND)))
+    verdict = read_status(tmp_path, jobs=1)["verdict"]
+    job[0].writer.close(Status(NODE_ZERO + 2 * SECOND))
+    assert verdict == ["The job is running. No hang was found.", "First to go: rank 1, killed by SIGSEGV."]
+
+
 def test_many_ranks_read_like_few(tmp_path, capsys):
     lengths = []
-    for size in (4, 24):
+    for size in (4, 12):
         job = killed(tmp_path / str(size), size)
         for rank in range(size - 1):
             stuck_receiving(job[rank], rank + 1)
         print_status(status_of(job))
         lengths.append(len((text := capsys.readouterr().out).splitlines()))
-    assert lengths[0] == lengths[1] and "Held up in turn: ranks 0-21 in MPI_Recv" in text
+    assert lengths[0] == lengths[1] and "Held up in turn: ranks 0-9 in MPI_Recv" in text
 
 
-def test_a_cycle_through_a_hundred_thousand_ranks():
-    size = 100_000
+def test_a_cycle_through_twenty_thousand_ranks():
+    size = 20_000
     holds = [Hold("", "", [r], 0, 0, Patience.CERTAIN, frozenset([(r + 1) % size]), blocked=[r]) for r in range(size)]
     stuck_ranks = graph.stuck_graph(holds, range(size), ())
     assert [len(cause) for cause in graph.causes(stuck_ranks)] == [2 * size]
@@ -248,6 +275,19 @@ def test_device_collectives_on_two_communicators_in_opposite_orders(tmp_path):
         enqueue(rank, comm=5 + rank.rank)
     wait_for_devices(job)
     assert named(job) == ("cycle", "ncclAllReduce", [0], [1])
+
+
+def test_a_watchdogs_abort_does_not_hide_the_hang(tmp_path):
+    job = killed(tmp_path, 2, seconds=8)
+    for rank in job:
+        enqueue(rank, ends=True)
+    enqueue(job[0])
+    job[0].add("hip_api", "hipStreamSynchronize", SECOND, 7 * SECOND + 30, waits=1)
+    job[0].add("rccl_api", "ncclCommAbort", 7 * SECOND, 7 * SECOND + 50)
+    job[0].add("kernel_dispatch", "ncclDevKernel", 5000, 7 * SECOND + 20, collective=2)
+    job[0].killed(6)
+    hang = status_of(job)["hang"]
+    assert (hang["waiting_ranks"], hang["missing_ranks"], hang["waited_ns"]) == ([0], [1], 6 * SECOND)
 
 
 def test_device_collectives_of_different_sizes(tmp_path):

@@ -39,6 +39,13 @@ def abnormal_end(report: Report) -> str | None:
     return line
 
 
+def gone_so_far(report: Report) -> Iterator[str]:
+    """Of a job that is still running."""
+    first = next(ending for ending in report["endings"] if ending["end_state"] != "lost")
+    if first["end_state"] != "running":
+        yield f"First to go: rank {first['first_rank']}, {first['how']}."
+
+
 def _lead(report: Report, first: int) -> int:
     ends = {rank["rank"]: rank["end_ns"] for rank in report["ranks"] if not ended_well(rank) or rank["rank"] == first}
     own = ends.pop(first)
@@ -53,6 +60,7 @@ def hang_sentence(report: Report) -> str:
 def _health(report: Report) -> Iterator[str]:
     if is_running(report):
         yield "The job is still running; this is what it has done so far."
+        yield from gone_so_far(report)
     elif ending := abnormal_end(report):
         yield ending
     if (

@@ -42,10 +42,10 @@ def describe_communicators(positions: Mapping[int, Position]) -> list[dict[str, 
     return entries
 
 
-def device_holds(positions: Mapping[int, Position], ends: Mapping[int, int], job_size: int) -> list[Hold]:
+def device_holds(positions: Mapping[int, Position], job_size: int) -> list[Hold]:
     holds: list[Hold] = []
     for members in communicators(positions).values():
-        holds += _Communicator(members, positions, ends, job_size).holds()
+        holds += _Communicator(members, positions, job_size).holds()
     # A rank's records may be held back by the kernel that waits for another rank, so that one comes first.
     in_mpi = {rank for rank, position in positions.items() if position.mpi and position.mpi.wait}
     explained = {rank for hold in holds if hold.needed or hold.different for rank in hold.waiting}
@@ -58,8 +58,8 @@ def device_holds(positions: Mapping[int, Position], ends: Mapping[int, int], job
 
 
 class _Communicator:
-    def __init__(self, members: Members, positions: Mapping[int, Position], ends: Mapping[int, int], job: int) -> None:
-        self._members, self._positions, self._ends = members, positions, ends
+    def __init__(self, members: Members, positions: Mapping[int, Position], job: int) -> None:
+        self._members, self._positions = members, positions
         self._size = members[0][1].size
         self._unnamed = max(0, self._size - len(members))
         # A member that has not used it of late is known only where it spans the job.
@@ -142,7 +142,9 @@ class _Communicator:
 
     def _new(self, call: str, what: str, ranks: list[int], patience: Patience) -> Hold:
         since = max(self._positions[rank].progress_ns for rank in ranks)
-        return Hold(call, what, ranks, since, max(self._ends[rank] for rank in ranks), patience, on_device=True)
+        return Hold(
+            call, what, ranks, since, max(self._positions[rank].until_ns for rank in ranks), patience, on_device=True
+        )
 
 
 def _first_difference(handles: list[Handle]) -> int | None:

@@ -1,5 +1,6 @@
 """Decides whether the holds amount to a hang, and tells it from its cause outwards."""
 
+import signal
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
@@ -27,6 +28,7 @@ _TIMES_THE_LONGEST = 3
 _MOST_CREDIT_NS = 300 * _SECOND
 # When a rank dies, the others wait for it until the launcher ends them. That is a crash, unless it goes on and on.
 _LAUNCHER_GRACE_NS = 10 * _SECOND
+_CRASHES = {128 + number for number in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT)}
 # The more a cause explains, the earlier it comes.
 _KINDS = ("different_collectives", "silent", "cycle", "polling", "ended", "finalized", "unfinished")
 
@@ -44,8 +46,7 @@ class Diagnosis:
             for rank, position in positions.items()
             if ranks[rank]["end_state"] != "lost" or ranks[rank]["end_ns"] > went_on_ns
         }
-        ends = {rank: entry["end_ns"] for rank, entry in ranks.items()}
-        holds = [*mpi_holds(self._positions, size), *device_holds(self._positions, ends, size)]
+        holds = [*mpi_holds(self._positions, size), *device_holds(self._positions, size)]
         self._holds = [hold for hold in holds if not all(ended_well(ranks[rank]) for rank in hold.waiting)]
         self._blocked = {rank for hold in self._holds for rank in hold.blocked}
         self._awaited = {rank for hold in self._holds if hold.blocked and not hold.polling for rank in hold.needed}
@@ -88,13 +89,14 @@ class Diagnosis:
             return True
         if self._has_finalized(rank) and not position.handles:
             return True
-        if rank in self._blocked or position.paused:
+        crashed = entry["exit_code"] in _CRASHES or any(call.name == "MPI_Abort" for call in position.open)
+        if rank in self._blocked or position.paused or crashed:
             return False
         gap = position.device_history.gap_ns if position.handles else position.mpi_history.gap_ns
         usual = max(self._longest_call_ns, self._longest_kernel_ns, gap)
         credit = min((position.progress_ns - entry["start_ns"]) // 10, _MOST_CREDIT_NS)
         limit = max(_LEAST_NS[Patience.USUAL], _TIMES_THE_LONGEST * usual, credit)
-        return bool(entry["end_ns"] - position.progress_ns >= limit)
+        return bool(position.until_ns - position.progress_ns >= limit)
 
     def _explain(self, holds: list[Hold], stopped: Collection[int]) -> Report | None:
         stuck = graph.stuck_graph(holds, self._positions, stopped)
@@ -107,12 +109,13 @@ class Diagnosis:
         return tell(cause, stuck, leading_to, self._positions, self._ranks) if cause else None
 
     def _causes(self, stuck: Graph, leading_to: Graph) -> Iterator[Cause]:
-        """Ranks that stopped alike are one cause, and so are holds that do not end in the same call."""
+        """Ranks that stopped alike are one cause, and so are cycles, or holds that do not end, in the same calls."""
         alike: dict[tuple[str, str], list[Node]] = defaultdict(list)
         for first, *others in graph.causes(stuck):
             if others:
-                polls = [node.polling for node in (first, *others) if isinstance(node, Hold)]
-                yield Cause("polling" if any(polls) and not all(polls) else "cycle", [first, *others])
+                holds = [node for node in (first, *others) if isinstance(node, Hold)]
+                kind = "polling" if len({hold.polling for hold in holds}) > 1 else "cycle"
+                alike[kind, str(sorted({hold.call for hold in holds}))] += [first, *others]
             elif isinstance(first, Hold) and first.different:
                 alike["different_collectives", str(first.different)].append(first)
             elif isinstance(first, Hold):

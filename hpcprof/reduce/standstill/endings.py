@@ -30,6 +30,10 @@ def how(rank: Report, position: Position | None) -> str:
 
 
 def doing(position: Position) -> str:
+    return _doing(position) + (" up to its ncclCommAbort" if position.gave_up else "")
+
+
+def _doing(position: Position) -> str:
     if call := _innermost(position):
         aside = " on another thread" if not call.on_main_thread and call.category != "openmp" else ""
         return f"{'polling with' if call is position.polling else 'inside'} {shortened(call.name)}{aside}"
@@ -57,7 +61,7 @@ def describe_endings(positions: Mapping[int, Position], ranks: list[Report]) -> 
     for _, entry, alike in endings:
         if alike:
             entry |= _whereabouts(positions[entry["first_rank"]], sites)
-            entry["least_still_ns"] = max(0, min(_still_ns(rank, positions[rank["rank"]]) for rank in alike))
+            entry["least_still_ns"] = max(0, min(_still_ns(positions[rank["rank"]]) for rank in alike))
     return [entry for _, entry, _ in endings]
 
 
@@ -93,9 +97,9 @@ def _place(position: Position) -> tuple[object, ...]:
     return doing(position), call.site if call else None, *_regions(position)
 
 
-def _still_ns(rank: Report, position: Position) -> int:
+def _still_ns(position: Position) -> int:
     call = _innermost(position)
-    return int(rank["end_ns"] - (call.start_ns if call else position.progress_ns))
+    return position.until_ns - (call.start_ns if call else position.progress_ns)
 
 
 def _whereabouts(position: Position, sites: Mapping[Site, str]) -> Report:

@@ -11,6 +11,7 @@ from hpcprof.reduce.standstill.position import Position
 from hpcprof.store.schema import Role, Special
 
 _WORLD = 1  # the id of MPI_COMM_WORLD
+_MOST_COMBINED = 64
 _EAGER_BYTES = 4096  # libraries send this much without waiting for the receive
 
 
@@ -81,7 +82,9 @@ class _Needs:
         unmet = [(operation, need) for operation, need in found if need.needed]
         # A short send has as a rule left already, and the size of one that is still in its call is not known.
         firm = [need for operation, need in unmet if not _may_be_eager(operation)]
-        return tuple(dict.fromkeys(firm or [need for _, need in unmet or found]))
+        needs = tuple(dict.fromkeys(firm or [need for _, need in unmet or found]))
+        # A hold of its own for each rank, each of which needs most others, would grow as the square of the job.
+        return next(((need,) for need in needs if len(need.needed) > _MOST_COMBINED), needs)
 
     def _of(self, rank: int, operation: Operation) -> _Need | None:
         name, comm, peer = operation.name, operation.comm, operation.peer

@@ -40,6 +40,8 @@ class Event:
 @dataclass
 class Position:
     progress_ns: int  # when it last began or ended anything but an empty poll
+    until_ns: int  # the moment that this describes: its end, unless it `gave_up`
+    gave_up: bool  # it ended after an ncclCommAbort
     paused: bool  # its events are not being recorded just now, so it may be getting on unseen
     open: list[Event] = field(default_factory=list)  # calls and regions, outermost first
     last_events: list[Event] = field(default_factory=list)  # oldest first
@@ -65,12 +67,31 @@ class _Reading:
             for table in CATEGORIES
             if rank.reader.row_count(table)
         }
+        self._gave_up_ns = self._abort_ns()
+        self._until_ns = rank.end_ns if self._gave_up_ns is None else self._gave_up_ns
+        if self._gave_up_ns is not None:
+            for table, recent in self._tables.items():
+                recent.rows = _as_at(table, recent.rows, self._gave_up_ns)
+
+    def _abort_ns(self) -> int | None:
+        """A watchdog's ncclCommAbort ends the stuck kernels and the waits for them, so the hang shows only before it."""
+        if "rccl_api" not in self._tables or self._rank.end_state == "running":
+            return None
+        rows = self._tables["rccl_api"].rows
+        enqueued_ns = rows["start"][rows["seq"] >= 0].max(initial=EARLIEST)
+        aborts = rows["start"][self._rank.by_name(rows["name"], "ncclCommAbort".__eq__) & (rows["start"] > enqueued_ns)]
+        return int(aborts.min()) if len(aborts) else None
 
     def position(self) -> Position:
         rank, tables = self._rank, self._tables
         progress = {table: self._progress(table, recent) for table, recent in tables.items()}
         resumed_ns = int(rank.true_pauses[1].max(initial=EARLIEST))
-        position = Position(max([rank.start_ns, *progress.values()]), paused=resumed_ns >= rank.end_ns)
+        position = Position(
+            max([rank.start_ns, *progress.values()]),
+            self._until_ns,
+            self._gave_up_ns is not None,
+            paused=resumed_ns >= rank.end_ns,
+        )
         if not position.paused:
             position.progress_ns = max(position.progress_ns, resumed_ns)
         polls = {table: self._polls(recent.rows, position.progress_ns) for table, recent in tables.items()}
@@ -108,7 +129,7 @@ class _Reading:
     def _polls(self, rows: Columns, progress_ns: int) -> Columns:
         """The empty polls since the last progress, if they go on to the end."""
         polls = take(rows, (rows["polls"] > 0) & (rows["end"] > progress_ns))
-        return polls if polls["end"].max(initial=EARLIEST) >= self._rank.end_ns - _STILL_POLLING_NS else {}
+        return polls if polls["end"].max(initial=EARLIEST) >= self._until_ns - _STILL_POLLING_NS else {}
 
     def _add_events(self, table: str, rows: Columns, position: Position) -> None:
         is_open = rows["unfinished"] != 0
@@ -145,6 +166,12 @@ class _Reading:
                 waits = self._rank.by_name(rows["name"], names.drains_device) & (rows["unfinished"] == 0)
                 drained = int(rows["start"][waits].max(initial=drained))
         return drained
+
+
+def _as_at(table: str, rows: Columns, time_ns: int) -> Columns:
+    """The rows that the file held at that time. Device work has none until it ends."""
+    rows = take(rows, rows["start" if TABLES[table].has("site") or table == "marker_api" else "end"] < time_ns)
+    return {**rows, "unfinished": rows["unfinished"] | (rows["end"] > time_ns), "end": np.minimum(rows["end"], time_ns)}
 
 
 def _latest(rows: Array, times: Array, count: int) -> Array:
