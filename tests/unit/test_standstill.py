@@ -109,6 +109,14 @@ def test_any_source_hangs_only_when_no_rank_can_send(tmp_path, works):
     assert named(job) == (None if works else ("cycle", "MPI_Recv", [0, 1, 2], [0, 1, 2]))
 
 
+def test_ranks_that_all_wait_for_any_source(tmp_path):
+    job = killed(tmp_path, 2)
+    for rank in job:
+        stuck_receiving(rank, Special.ANY)
+    hang = status_of(job)["hang"]
+    assert (hang["cycle"], hang["headline"]) == ([0, 1], "ranks 0-1 waited for each other")
+
+
 def test_a_manager_waits_long_for_its_workers(tmp_path):
     job = killed(tmp_path, 3, seconds=30)
     stuck_receiving(job[0], Special.ANY)

@@ -84,7 +84,12 @@ def shortest_cycle(graph: Graph, start: int) -> list[int]:
             if other not in came_from and not (other == start and came_from.get(node) == start and graph[node][1:]):
                 came_from[other] = node
                 queue.append(other)
-    path = [came_from.get(start, start)]
+    if start not in came_from:  # others share its wait for any rank
+        return [
+            start,
+            *[rank for hold in graph[start] for rank in graph[hold] if isinstance(rank, int) and rank != start][:1],
+        ]
+    path = [came_from[start]]
     while path[-1] != start:
         path.append(came_from[path[-1]])
     return [node for node in reversed(path) if isinstance(node, int)]

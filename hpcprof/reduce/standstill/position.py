@@ -74,7 +74,7 @@ class _Reading:
                 recent.rows = _as_at(table, recent.rows, self._gave_up_ns)
 
     def _abort_ns(self) -> int | None:
-        """A watchdog's ncclCommAbort ends the stuck kernels and the waits for them, so the hang shows only before it."""
+        """A watchdog's ncclCommAbort ends the stuck kernels and the waits for them, and so hides the hang."""
         if "rccl_api" not in self._tables or self._rank.end_state == "running":
             return None
         rows = self._tables["rccl_api"].rows
@@ -108,13 +108,13 @@ class _Reading:
             position.mpi = mpi_state.read_mpi_state(
                 rank, tables["mpi_api"], progress["mpi_api"], polls["mpi_api"], position.progress_ns
             )
-            position.mpi_history = read_history(rank, "mpi_api")
+            position.mpi_history = read_history(rank, "mpi_api", self._until_ns)
         if "rccl_api" in tables:
             kernels = tables.get("kernel_dispatch")
             position.handles = device_state.read_handles(
                 rank, tables["rccl_api"], kernels, self._drained_ns(), self._waited_ns()
             )
-            calls, work = read_history(rank, "rccl_api"), read_history(rank, "kernel_dispatch")
+            calls, work = (read_history(rank, table, self._until_ns) for table in ("rccl_api", "kernel_dispatch"))
             position.device_history = History(work.event_ns, max(calls.gap_ns, work.gap_ns))
         return position
 

@@ -63,7 +63,7 @@ class History:
     gap_ns: int = 0  # between events; empty polls do not end a gap
 
 
-def read_history(rank: Rank, table: str) -> History:
+def read_history(rank: Rank, table: str, until_ns: int) -> History:
     """A chunk has a fixed number of rows, so the longest stalls are in those that span the most time."""
     history = History()
     if not rank.reader.row_count(table):
@@ -76,8 +76,10 @@ def read_history(rank: Rank, table: str) -> History:
         if last[chunk] - first[chunk] > min(history.event_ns, history.gap_ns):
             pieces = islice(rank.reader.chunks(table, columns, int(first[chunk]), int(last[chunk])), 3)
             if rows := join(list(pieces)):
-                _add_rows(rank, on_common_timeline(table, rows, rank.clock), history)
+                rows = on_common_timeline(table, rows, rank.clock)
+                _add_rows(rank, take(rows, rows["end"] <= until_ns), history)
     stalls = rank.reader.read("summary_stalls")
+    stalls = take(stalls, rank.clock.to_common(stalls["time"] + stalls["length_ns"]) <= until_ns)
     texts = rank.reader.names
     for category, name, length in zip(stalls["category"], stalls["name"], stalls["length_ns"].tolist(), strict=True):
         if texts[category] == table and not name:

@@ -121,6 +121,8 @@ def _account(hang: Report, hold: Hold, positions: Mapping[int, Position], ranks:
     told = {rank for entry in hang["different"] for rank in entry["ranks"]} | set(hang["waiting_ranks"])
     for entry in sorted(hang["different"], key=lambda entry: -len(entry["ranks"]))[:_MOST_LISTED]:
         yield f"{rank_list(entry['ranks'])} {verb} {entry['call']}"
+    if hang["kind"] == "unfinished" and not hang["unrecorded_ranks"]:
+        yield f"Every rank concerned has {'enqueued' if hang['on_device'] else 'begun'} it"
     yield hold.note
     if len(cycle := hang["cycle"]) > 1:
         steps = [*cycle[: 2 * _MOST_LISTED], *([f"... ({len(cycle):,} ranks)"] if cycle[2 * _MOST_LISTED :] else [])]
