@@ -17,5 +17,9 @@ class RankFileError(HpcprofError):
         return f"{self.path}: {self.reason}"
 
 
+class DamageWarning(UserWarning):
+    """A rank file was left out, or some of its rows."""
+
+
 class CollectorWarning(UserWarning):
     """Something that an hpcprof.Collector could not record."""

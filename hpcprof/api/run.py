@@ -9,6 +9,7 @@ import numpy as np
 
 from hpcprof.api.events import Events, UnknownName
 from hpcprof.clock.alignment import ClockMap
+from hpcprof.errors import DamageWarning
 from hpcprof.reduce.job import on_common_timeline, open_job
 from hpcprof.reduce.outputs import current_report
 from hpcprof.reduce.pipeline import reduce_locally
@@ -36,7 +37,9 @@ class Run:
         if launch.older:
             warnings.warn(f"{directory} holds several launches; reading the newest, {launch.key}", stacklevel=3)
         for error in launch.unreadable:
-            warnings.warn(f"left out {error}", stacklevel=3)
+            warnings.warn(f"left out {error}", DamageWarning, stacklevel=3)
+        for rank, losses in self._job.losses.items():
+            warnings.warn(f"{self._files[rank].path} is {losses}", DamageWarning, stacklevel=3)
 
     def __repr__(self) -> str:
         return f"<hpcprof run {self._job.launch.key} in {self.directory}: {rank_list(self.ranks)}>"

@@ -11,10 +11,12 @@ from hpcprof.clock.alignment import ClockEvidence, ClockMap, align
 from hpcprof.errors import RankFileError
 from hpcprof.store.codec import Array, Columns
 from hpcprof.store.launches import Inspection, Launch, RankFile, newest_launch
+from hpcprof.store.losses import Losses
 from hpcprof.store.reader import RankReader
 from hpcprof.store.schema import TABLES
 
 _SAMPLE_COLUMNS = ("sent", "parent_received", "parent_sent", "received")
+_MARGIN_NS = 86_400 * 10**9  # for which a sampler may outlive the ranks of its node whose files can be read
 
 
 @dataclass
@@ -24,6 +26,7 @@ class Survey:
     file: RankFile
     clock_samples: dict[str, Array]  # by parent clock
     row_counts: dict[str, int]  # of the tables of events that have rows
+    losses: Losses
 
 
 Surveyor = Callable[[Sequence[Path]], Iterable[Survey | RankFileError]]
@@ -35,6 +38,7 @@ class Job:
     launch: Launch
     clocks: dict[str, ClockMap]
     row_counts: dict[int, dict[str, int]]  # by rank and table
+    losses: dict[int, Losses]  # of clock samples, by rank
 
     @property
     def ended_well(self) -> bool:
@@ -53,7 +57,7 @@ def survey(path: Path) -> Survey | RankFileError:
             samples = {reader.names[parent]: trips[rows["parent"] == parent] for parent in parents}
             counts = {name: reader.row_count(name) for name, table in TABLES.items() if table.has_intervals}
             file = RankFile(path, reader.info, reader.status)
-            return Survey(file, samples, {name: count for name, count in counts.items() if count})
+            return Survey(file, samples, {name: count for name, count in counts.items() if count}, reader.take_losses())
     except RankFileError as error:
         return error
 
@@ -73,8 +77,15 @@ def open_job(directory: Path, survey_all: Surveyor = lambda paths: map(survey, p
     for file in launch.files:
         by_clock[file.info.clock].append(file)
     evidence = {clock: _evidence(files, surveys) for clock, files in by_clock.items()}
+    for known in evidence.values():
+        known.samples = {
+            parent: trips[_in_use(known, trips[:, 0]) & _in_use(evidence.get(parent), trips[:, 1])]
+            for parent, trips in known.samples.items()
+        }
     clocks = align(evidence, reference=launch.files[0].info.clock)
-    return Job(directory, launch, clocks, {file.info.rank: surveys[file.path].row_counts for file in launch.files})
+    by_rank = {file.info.rank: surveys[file.path] for file in launch.files}
+    losses = {rank: found.losses for rank, found in by_rank.items() if found.losses}
+    return Job(directory, launch, clocks, {rank: found.row_counts for rank, found in by_rank.items()}, losses)
 
 
 def on_common_timeline(table: str, rows: Columns, clock: ClockMap) -> Columns:
@@ -87,6 +98,13 @@ def on_common_timeline(table: str, rows: Columns, clock: ClockMap) -> Columns:
 
 def common_time(clock: ClockMap, time_ns: int) -> int:
     return int(clock.to_common(np.array([time_ns], np.int64))[0])
+
+
+def _in_use(clock: ClockEvidence | None, times: Array) -> Array:
+    """Samples that agree with each other would otherwise place a node years away, with a small error."""
+    if clock is None:
+        return np.ones(len(times), bool)
+    return (times > clock.start_ns - _MARGIN_NS) & (times < clock.end_ns + _MARGIN_NS)
 
 
 def _evidence(files: list[RankFile], surveys: dict[Path, Survey]) -> ClockEvidence:

@@ -14,9 +14,11 @@ import numpy as np
 from hpcprof import __version__
 from hpcprof.errors import HpcprofError
 from hpcprof.reduce.results import Report
+from hpcprof.store import hdf5
 from hpcprof.store.launches import find_rank_files
 
 REPORT_JSON, REPORT_HTML, MERGED = "report.json", "report.html", "merged.h5"
+_UNREADABLE: tuple[type[Exception], ...] = (HpcprofError, *hdf5.DAMAGE)
 
 
 def fingerprint(directory: Path) -> str:
@@ -50,10 +52,12 @@ def write_outputs(directory: Path, report: Report, html: str, sources: str) -> N
 def current_report(directory: Path) -> Report | None:
     """report.json, if this release made it from the rank files as they are now, or they have all been deleted."""
     try:
+        if not (directory / REPORT_JSON).is_file():
+            return None
         text = (directory / REPORT_JSON).read_bytes()
-        with h5py.File(directory / MERGED, "r", locking=False) as merged:
+        with hdf5.open_file(directory / MERGED) as merged:
             recorded = {name: merged.attrs[name].decode() for name in ("version", "sources", "report_sha256")}
-    except (OSError, KeyError, RuntimeError, AttributeError, ValueError):
+    except _UNREADABLE:
         return None
     if (recorded["version"], recorded["report_sha256"]) != (__version__, _digest(text)):
         return None
@@ -72,6 +76,8 @@ def _replacing(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         yield partial
+        with partial.open("rb") as file:
+            os.fsync(file.fileno())  # or a node that fails now may leave the new name with nothing behind it
         partial.replace(path)
     finally:
         if partial.exists():
@@ -92,7 +98,7 @@ def _write_merged(path: Path, report: Report, sources: str, report_digest: str) 
         "waits": report["waits"]["by_call"],
         **{f"totals/{category}": totals["by_name"] for category, totals in report["totals"].items()},
     }
-    with h5py.File(path, "x", libver=("earliest", "v110"), locking=False) as file:
+    with h5py.File(path, "x", libver=("v110", "v110"), locking=False) as file:
         file.attrs["format"] = np.bytes_("hpcprof merged file")
         file.attrs["version"] = np.bytes_(__version__)
         file.attrs["sources"] = np.bytes_(sources)

@@ -74,7 +74,7 @@ def newest_launch(
 def find_rank_files(directory: Path) -> list[Path]:
     if not directory.is_dir():
         raise HpcprofError(f"{directory}: {'not a folder' if directory.exists() else 'no such folder'}")
-    paths = sorted(path for path in directory.rglob("rank-*.h5") if path.stem.removeprefix("rank-").isdigit())
+    paths = sorted(path for path in directory.rglob("rank-*.h5") if path.stem.removeprefix("rank-").isdecimal())
     if not paths:
         raise HpcprofError(f"{directory}: holds no rank files (rank-<n>.h5); record some with `hpcprof -o DIR APP`")
     return paths

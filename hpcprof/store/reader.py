@@ -1,11 +1,10 @@
 """The one reader of rank files: finished ones, killed ones, and those still being written."""
 
-import ctypes
 import json
-import os
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from types import TracebackType
 from typing import Any, TypeVar
@@ -13,16 +12,18 @@ from typing import Any, TypeVar
 import h5py
 import numpy as np
 
-from hpcprof.errors import RankFileError
-from hpcprof.store import codec, tail
+from hpcprof.errors import DamageWarning, RankFileError
+from hpcprof.store import codec, hdf5, tail
 from hpcprof.store.codec import Array, Columns
 from hpcprof.store.info import RankInfo, from_json
+from hpcprof.store.limits import Limits, check_facts
+from hpcprof.store.losses import Losses
 from hpcprof.store.schema import FORMAT_NAME, FORMAT_VERSION, TABLES, Column
 
 Result = TypeVar("Result")
 
-# What h5py, the decompressor and the decoding of a mangled header raise.
-_DAMAGE = (OSError, ValueError, KeyError, TypeError, IndexError, RuntimeError, OverflowError)
+_ESSENTIAL = ("names", "name_bytes", "facts")  # no other row means anything without all of theirs
+_LEAST_CHUNK_BYTES = 8  # that a chunk takes up in a file, with its share of the indexes
 _RETRIES = 3
 _RECENT_SECONDS = 10
 
@@ -30,39 +31,55 @@ _RECENT_SECONDS = 10
 class RankReader:
     """A rank file as it was at its last flush before opening. Times are on the node's clock.
 
-    Any method raises RankFileError where the file turns out to be damaged.
+    Opening raises RankFileError where the names, the facts or the tail cannot be read. Any other row that is damaged is
+    left out: `take_losses` tells of those, and closing warns of the ones that nobody took.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.closed = False  # whether the writer finished the file
         self._file: h5py.File | None = None
         self._datasets: dict[tuple[str, str], Any] = {}
+        self._extents: dict[str, list[tuple[int, int] | None]] = {}
+        self._losses = Losses()
+        self._attempt = 0
         try:
-            self._snapshot = self._guarded(self._read_snapshot)
-            self.info = self._guarded(self._read_info)
-        except BaseException:
-            self.close()
+            self._snapshot = self._patiently(self._read_snapshot)
+            self.status, self.closed = self._snapshot.status, self._snapshot.closed
+            self._limits = Limits(self.row_count("names"))
+            self.info = self._read_info()
+            self._limits = Limits(self.row_count("names"), (self.info.start_ns, self.status.time_ns))
+        except BaseException as error:
+            self._release()
+            if isinstance(error, hdf5.DAMAGE):
+                raise RankFileError(path, _explain(error, path)) from error
             raise
-        self.status = self._snapshot.status
-        self.closed = self._snapshot.closed  # whether the writer finished the file
 
     def __enter__(self) -> "RankReader":
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        if error:
+            self.take_losses()  # nothing comes of the rows
         self.close()
 
     def close(self) -> None:
-        self._datasets.clear()
-        if self._file is not None:
-            self._file.close()
-            self._file = None
+        self._release()
+        if losses := self.take_losses():
+            warnings.warn(f"{self.path} is {losses}", DamageWarning, stacklevel=2)
+
+    def take_losses(self) -> Losses:
+        """What the reads since the last call left out."""
+        losses, self._losses = self._losses, Losses()
+        return losses
 
     @cached_property
     def names(self) -> Array:
         """An object array of str, indexed by the values of text columns. Bytes that are not UTF-8 show as escapes."""
         heap = self.read("name_bytes")["byte"].tobytes()
         ends = np.cumsum(self.read("names")["length"], dtype=np.int64).tolist()
+        if ends[-1:] != [len(heap)]:
+            raise ValueError("its names do not add up")
         names = np.empty(len(ends), object)
         names[:] = [heap[a:b].decode(errors="backslashreplace") for a, b in zip([0, *ends], ends, strict=False)]
         return names
@@ -83,121 +100,165 @@ class RankReader:
     def chunks(
         self, table: str, columns: Sequence[str] | None = None, start: int | None = None, end: int | None = None
     ) -> Iterator[Columns]:
-        """The rows in arrival order, a bounded number at a time; with `start` or `end`, those that touch that span."""
+        """The rows in arrival order, a bounded number at a time, and never none.
+
+        With `start` or `end`, only those that touch that span.
+        """
         wanted = _select(table, columns)
         windowed = start is not None or end is not None
         needed = list(wanted)
         if windowed or any(column.encoding == "since_start" for column in wanted):
             needed = list(dict.fromkeys([*_select(table, ["start", "end"] if windowed else ["start"]), *wanted]))
-        for rows in self._stored_rows(table, needed, start, end):
-            self._check_names(table, wanted, rows)
+        for number, rows in self._stored_rows(table, needed, start, end):
+            if (impossible := self._limits.impossible(table, needed, rows)) is not None:
+                self._lose(table, number, int(impossible.sum()), ValueError("values that are not possible"))
+                rows = codec.take(rows, ~impossible)
             keep = _touching(rows["start"], rows["end"], start, end) if windowed else slice(None)
-            yield {column.name: rows[column.name][keep] for column in wanted}
+            if len(rows[wanted[0].name][keep]):
+                yield {column.name: rows[column.name][keep] for column in wanted}
 
     def chunk_extents(self, table: str) -> Columns:
-        """`least_start` and `greatest_end` of each piece that `chunks` yields for a table of events."""
-        index = self._chunk_index
-        mine = self.names[index["table"]] == table
-        extents = {name: index[name][mine] for name in ("least_start", "greatest_end")}
+        """`least_start` and `greatest_end` of each piece that `chunks` yields for a table of events, or leaves out."""
+        extents = [known or self._measure(table, number) for number, known in enumerate(self._indexed(table))]
         if newest := self._snapshot.newest.get(table):
-            extents["least_start"] = np.append(extents["least_start"], newest["start"].min())
-            extents["greatest_end"] = np.append(extents["greatest_end"], newest["end"].max())
-        return extents
+            extents.append(_extent(newest))
+        starts, ends = np.clip(np.array(extents, np.int64).reshape(-1, 2), *self._limits.times).T
+        return {"least_start": starts, "greatest_end": ends}
+
+    def _indexed(self, table: str) -> list[tuple[int, int] | None]:
+        """Each chunk's extent, or None where the index lacks it."""
+        if table not in self._extents:
+            index = self._chunk_index
+            number, *ends = (values.tolist() for values in codec.take(index[1], index[0] == table).values())
+            known = dict(zip(number, zip(*ends, strict=True), strict=True))
+            self._extents[table] = [known.get(number) for number in range(self._chunk_count(table))]
+        return self._extents[table]
 
     @cached_property
-    def _chunk_index(self) -> Columns:
-        return self.read("chunk_index")
+    def _chunk_index(self) -> tuple[Array, Columns]:
+        rows = self.read("chunk_index", ["table", "chunk", "least_start", "greatest_end"])
+        return self.names[rows.pop("table")], rows
 
-    def _stored_rows(self, table: str, columns: list[Column], start: int | None, end: int | None) -> Iterator[Columns]:
-        if sealed := self._snapshot.sealed.get(table, 0):
-            size = TABLES[table].chunk_rows
-            firsts = np.arange(0, sealed, size)
-            if start is not None or end is not None:
-                extents = self.chunk_extents(table)
-                firsts = firsts[_touching(extents["least_start"], extents["greatest_end"], start, end)[: len(firsts)]]
-            for first in firsts.tolist():
-                yield self._guarded(self._read_chunk, table, columns, first, min(size, sealed - first))
+    def _measure(self, table: str, number: int) -> tuple[int, int]:
+        rows = self._chunk(table, _select(table, ["start", "end"]), number)
+        self._extents[table][number] = found = _extent(rows) if len(rows["start"]) else (self.status.time_ns,) * 2
+        return found
+
+    def _chunk_count(self, table: str) -> int:
+        return -(-self._snapshot.sealed.get(table, 0) // TABLES[table].chunk_rows)
+
+    def _stored_rows(
+        self, table: str, columns: list[Column], start: int | None, end: int | None
+    ) -> Iterator[tuple[int, Columns]]:
+        numbers = np.arange(self._chunk_count(table))
+        if len(numbers) and (start is not None or end is not None):
+            extents = self.chunk_extents(table)
+            numbers = numbers[_touching(extents["least_start"], extents["greatest_end"], start, end)[: len(numbers)]]
+        for number in numbers.tolist():
+            yield number, self._chunk(table, columns, number)
         if newest := self._snapshot.newest.get(table):
             count = codec.row_count(newest)
-            yield {column.name: newest.get(column.name, _defaults(column, count)) for column in columns}
+            rows = {column.name: newest.get(column.name, _defaults(column, count)) for column in columns}
+            yield self._chunk_count(table), rows
+
+    def _chunk(self, table: str, columns: list[Column], number: int) -> Columns:
+        """No rows where it cannot be read."""
+        size = TABLES[table].chunk_rows
+        count = min(size, self._snapshot.sealed[table] - number * size)
+        try:
+            rows = self._patiently(self._read_chunk, table, columns, number * size, count)
+            if "end" in rows and self._indexed(table)[number] not in (None, _extent(rows)):
+                raise ValueError("times that differ from its index")
+        except hdf5.DAMAGE as error:
+            self._lose(table, number, count, error)
+            return {column.name: _defaults(column, 0) for column in columns}
+        return rows
+
+    def _lose(self, table: str, number: int, rows: int, error: Exception) -> None:
+        if table in _ESSENTIAL:
+            raise ValueError(f"its {'facts' if table == 'facts' else 'names'} are lost ({hdf5.explain(error)})")
+        if table != "chunk_index":  # which the chunks themselves make up for
+            self._losses.note(table, number, rows, hdf5.explain(error))
 
     def _read_chunk(self, table: str, columns: list[Column], first: int, count: int) -> Columns:
         rows: Columns = {}
         for column in columns:
-            dataset = self._dataset(table, column.name)
-            if dataset is None:
+            if (dataset := self._dataset(table, column)) is None:
                 rows[column.name] = _defaults(column, count)
-                continue
-            stored = np.empty(count, column.dtype)
-            space = dataset.get_space()
-            space.select_hyperslab((first,), (count,))
-            dataset.read(h5py.h5s.create_simple((count,)), space, stored)
-            rows[column.name] = codec.decode(column, stored, rows.get("start"))
+            else:
+                stored = hdf5.read_rows(dataset, column.dtype, first, count)
+                rows[column.name] = codec.decode(column, stored, rows.get("start"))
         return rows
 
-    def _dataset(self, table: str, column: str) -> Any:
+    def _dataset(self, table: str, column: Column) -> Any:
         """Opens a column at its first use: opening them all would take longer than reading a small file."""
-        if (table, column) not in self._datasets:
-            file, name = self._open().id, f"{table}/{column}".encode()
-            self._datasets[table, column] = h5py.h5d.open(file, name) if file.links.exists(name) else None
-        return self._datasets[table, column]
-
-    def _check_names(self, table: str, columns: list[Column], rows: Columns) -> None:
-        for column in columns:
-            if column.text and rows[column.name].max() >= self.row_count("names"):
-                raise RankFileError(self.path, f"damaged: {table}/{column.name} refers to a name that it lacks")
+        if (table, column.name) not in self._datasets:
+            self._datasets[table, column.name] = hdf5.open_column(self._open(), f"{table}/{column.name}", column.dtype)
+        return self._datasets[table, column.name]
 
     def _open(self) -> h5py.File:
         if self._file is None:
-            flags = h5py.h5f.ACC_RDONLY | h5py.h5f.ACC_SWMR_READ
-            self._file = h5py.File(h5py.h5f.open(os.fsencode(self.path), flags, _access_properties()))
+            self._file = hdf5.open_file(self.path)
         return self._file
+
+    def _release(self) -> None:
+        self._datasets.clear()
+        if self._file is not None:
+            self._file.close()
+            self._file = None
 
     def _read_snapshot(self) -> tail.Snapshot:
         file = self._open()
-        if file.attrs.get("format") != FORMAT_NAME.encode():
-            raise RankFileError(self.path, "an HDF5 file, but not a rank file of hpcprof")
+        if "format" not in file.attrs or np.asarray(file.attrs["format"]).tolist() != FORMAT_NAME.encode():
+            raise RankFileError(self.path, hdf5.NOT_OURS)
         version = int(file.attrs["format_version"])
         if version > FORMAT_VERSION:
             reason = f"format {version} is newer than this hpcprof reads ({FORMAT_VERSION}): upgrade hpcprof"
             raise RankFileError(self.path, reason)
-        return tail.unpack_newest([file[slot][()].tobytes() for slot in tail.SLOTS])
+        snapshot = tail.unpack_newest([self._read_slot(slot) for slot in tail.SLOTS])
+        chunks = sum(rows // TABLES[table].chunk_rows for table, rows in snapshot.sealed.items())
+        if chunks * _LEAST_CHUNK_BYTES > self.path.stat().st_size:
+            raise ValueError("it counts more rows than it can hold")
+        return snapshot
+
+    def _read_slot(self, name: str) -> bytes:
+        """One slot is enough, but not while the other may only be in the middle of growing."""
+        try:
+            slot = hdf5.open_column(self._open(), name, "u1")
+            return hdf5.read_rows(slot, "u1", 0, min(slot.shape[0], self.path.stat().st_size)).tobytes()
+        except hdf5.DAMAGE:
+            if self._may_retry():
+                raise
+            return b""
 
     def _read_info(self) -> RankInfo:
         facts = self.read("facts")
         latest = dict(zip(self.names[facts["key"]], self.names[facts["value"]], strict=True))
-        return from_json(RankInfo, {key: json.loads(value) for key, value in latest.items()})
+        info = from_json(RankInfo, {key: json.loads(value) for key, value in latest.items()})
+        check_facts(info, self.status)
+        return info
 
-    def _guarded(self, action: Callable[..., Result], *arguments: Any) -> Result:
+    def _patiently(self, action: Callable[..., Result], *arguments: Any) -> Result:
         """A read that meets the writer half-way fails, and succeeds on a fresh handle."""
-        attempt = 0
+        self._attempt = 0
         while True:
             try:
                 return action(*arguments)
-            except _DAMAGE as error:
-                self.close()
-                attempt += 1
-                if attempt > _RETRIES or not self._recently_written():
-                    raise RankFileError(self.path, _explain(error)) from error
-                time.sleep(0.02 * attempt)
+            except hdf5.DAMAGE:
+                if not self._may_retry():
+                    raise
+            self._release()
+            self._attempt += 1
+            time.sleep(0.02 * self._attempt)
+
+    def _may_retry(self) -> bool:
+        return self._attempt < _RETRIES and not self.closed and self._recently_written()
 
     def _recently_written(self) -> bool:
         try:
             return time.time() - self.path.stat().st_mtime < _RECENT_SECONDS
         except OSError:
             return False
-
-
-@cache
-def _access_properties() -> Any:
-    properties = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
-    properties.set_file_locking(False, True)  # locks fail on NFS and Cray DVS
-    # Where a checksum fails, a SWMR reader tries 100 times and doubles its pause each time, so a damaged file would
-    # hang it for good. h5py has no setter for that number; its extension module leads to the library that has.
-    set_attempts = ctypes.PyDLL(h5py.h5p.__file__).H5Pset_metadata_read_attempts
-    if set_attempts(ctypes.c_int64(properties.id), ctypes.c_uint(2)) < 0:
-        raise RuntimeError("HDF5 refused to limit its read attempts")
-    return properties
 
 
 def _select(table: str, columns: Sequence[str] | None) -> list[Column]:
@@ -217,11 +278,19 @@ def _touching(starts: Array, ends: Array, start: int | None, end: int | None) ->
     return keep
 
 
-def _explain(error: BaseException) -> str:
+def _extent(rows: Columns) -> tuple[int, int]:
+    return int(rows["start"].min()), int(rows["end"].max())
+
+
+def _explain(error: BaseException, path: Path) -> str:
     if isinstance(error, PermissionError):
         return "permission denied"
     if isinstance(error, FileNotFoundError):
         return "no such file"
-    if "file signature not found" in str(error):
-        return "damaged: not an HDF5 file"
-    return "damaged: " + " ".join(str(error).split())
+    if isinstance(error, hdf5.NotHdf5):
+        return str(error)
+    if "not already open for SWMR" in str(error):
+        return "its recorder had only begun it"
+    if missing := hdf5.missing_bytes(path):
+        return f"cut short by {missing:,} bytes: {hdf5.explain(error)}"
+    return f"damaged: {hdf5.explain(error)}"

@@ -56,11 +56,14 @@ def unpack_newest(slots: list[bytes]) -> Snapshot:
         for column, length in layout["blocks"].items():
             blocks[column] = body[offset : offset + length]
             offset += length
-        if name in TABLES:
+        if name in TABLES and layout["rows"] > 0:
             newest[name] = _decode_rows(name, blocks, layout["rows"])
     status = from_json(Status, header["status"])
     status.open_calls = [from_json(OpenCall, call) for call in header["status"]["open_calls"]]
-    return Snapshot(number, header["closed"], header["sealed"], newest, status)
+    sealed = {name: rows for name, rows in header["sealed"].items() if name in TABLES}
+    if not all(isinstance(rows, int) and rows >= 0 for rows in sealed.values()):
+        raise ValueError("its counts of rows are not possible")
+    return Snapshot(number, bool(header["closed"]), sealed, newest, status)
 
 
 def _whole_body(slot: bytes) -> bytes | None:
@@ -68,10 +71,12 @@ def _whole_body(slot: bytes) -> bytes | None:
         return None
     length, checksum = _FRAME.unpack_from(slot)
     body = slot[_FRAME.size : _FRAME.size + length]
-    return body if len(body) == length and zlib.crc32(body) == checksum else None
+    return body if _BODY.size <= len(body) == length and zlib.crc32(body) == checksum else None
 
 
 def _decode_rows(table: str, blocks: dict[str, bytes], count: int) -> Columns:
+    if TABLES[table].has_intervals and not {"start", "end"} <= blocks.keys():
+        raise ValueError(f"its newest rows of {table} have no times")
     rows: Columns = {}
     for column in TABLES[table].columns:
         if column.name in blocks:

@@ -100,7 +100,7 @@ void Collector::admit(Offer offer) {
     raise_event(ready_);
   }
   if (!offer.mapping) {
-    owner->damaged = true;
+    owner->decoder.damaged = true;
     return;
   }
   owner->rings.emplace_back(offer.mapping.get(), offer.capacity);
@@ -114,7 +114,7 @@ void Collector::drain() {
   }
   timebase_.extend(read_anchor());
   for (Process& process : processes_) {
-    for (Ring& ring : process.rings) process.damaged |= !process.decoder.drain(ring);
+    for (Ring& ring : process.rings) process.decoder.drain(ring);
     process.decoder.finish_pass();
   }
 }
@@ -148,15 +148,20 @@ Batch Collector::take_batch(Process& process, int64_t now_ns, bool all) {
   }
   batch.rows = process.decoder.rows.take(all);
   batch.dropped = process.decoder.dropped;
-  batch.damaged = process.damaged;
   batch.end_ns = process.end_ns;
   if (all) process.decoder.add_open_ranges(process.end_ns.value_or(now_ns), batch.open);
+  const auto believed = [&](uint64_t count) {
+    process.decoder.damaged |= count > timebase_.span_ns();
+    return count > timebase_.span_ns() ? 0 : count;
+  };
   for (const Ring& ring : process.rings) {
     if (all) process.decoder.add_open_calls(ring, process.end_ns.value_or(now_ns), batch.open);
-    batch.dropped += ring.reader.dropped();
-    batch.stalled_ns += ring.reader.stalled_ns();
-    batch.unmatched_pops += ring.reader.unmatched_pops();
+    batch.dropped += believed(ring.reader.dropped());
+    batch.stalled_ns += believed(ring.reader.stalled_ns());
+    batch.unmatched_pops += believed(ring.reader.unmatched_pops());
+    process.decoder.damaged |= !ring.reader.has_sound_header();
   }
+  batch.damaged = process.decoder.damaged;
   return batch;
 }
 

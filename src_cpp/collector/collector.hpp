@@ -62,7 +62,6 @@ class Collector {
     std::vector<Mapping> mappings;
     std::list<Ring> rings;
     Decoder decoder;
-    bool damaged = false;
     std::optional<int64_t> end_ns;
   };
 

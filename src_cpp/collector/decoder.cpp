@@ -65,15 +65,22 @@ std::vector<std::string> Texts::take_new() {
 }
 
 template <size_t kTable>
-__attribute__((always_inline)) inline void Decoder::resolve(const Ring& ring, uint32_t unit, const void* from,
+__attribute__((always_inline)) inline bool Decoder::resolve(const Ring& ring, uint32_t unit, const void* from,
                                                             unsigned char* to) {
+  bool possible = true;
   unroll<kTables[kTable].column_count>([&](auto number) {
     constexpr ColumnLayout column = kTables[kTable].columns[number];
     const unsigned char* value = static_cast<const unsigned char*>(from) + column.offset;
     if constexpr (column.time) {
-      store(to + column.offset, to_ns(load<int64_t>(value), unit));
+      const int64_t time = *reinterpret_cast<const volatile int64_t*>(value);
+      // Only the start is always known: an open call has no end, and a blocking one was never posted.
+      const bool unknown = column.offset != kStart && time == 0;
+      const int64_t ns = unknown ? 0 : to_ns(time, unit);
+      possible &= unknown || timebase_.is_possible(ns);
+      store(to + column.offset, ns);
     } else if constexpr (column.text) {
       const uint32_t slot = *reinterpret_cast<const volatile uint32_t*>(value);
+      possible &= slot < kSlotCount;
       store(to + column.offset, slot < kSlotCount ? ring.slots[slot] : Texts::kLost);
     } else {
       std::memcpy(to + column.offset, value, column.size);
@@ -83,20 +90,22 @@ __attribute__((always_inline)) inline void Decoder::resolve(const Ring& ring, ui
     static_assert(offset_of(kTable, "start") == kStart && offset_of(kTable, "end") == kEnd);
     set_end(to, load<int64_t>(to + kEnd));
   }
+  return possible;
 }
 
-Decoder::Row Decoder::resolve(const Ring& ring, RecordHeader record, const void* from) {
+std::optional<Decoder::Row> Decoder::resolve(const Ring& ring, RecordHeader record, const void* from) {
   Row row{};
+  bool possible = false;
   unroll<kTableCount>([&](auto table) {
-    if (table == record.table) resolve<table>(ring, record.argument, from, row.data());
+    if (table == record.table) possible = resolve<table>(ring, record.argument, from, row.data());
   });
-  return row;
+  return possible ? std::optional(row) : std::nullopt;
 }
 
 template <size_t kTable>
 __attribute__((flatten, noinline)) void Decoder::add_row(Ring& ring, uint32_t unit, const void* from) {
   unsigned char row[kTables[kTable].size];
-  resolve<kTable>(ring, unit, from, row);
+  if (!resolve<kTable>(ring, unit, from, row)) return refuse();
   using Typed = std::tuple_element_t<kTable, RowTypes>;
   if constexpr (kMayPoll<Typed>) {
     if (load<uint32_t>(row + offsetof(Typed, polls))) return ring.polls.add(load<Typed>(row), rows);
@@ -105,8 +114,8 @@ __attribute__((flatten, noinline)) void Decoder::add_row(Ring& ring, uint32_t un
   rows.append<kTable>(row);
 }
 
-bool Decoder::drain(Ring& ring) {
-  return ring.reader.drain(ring.head, [&](RecordHeader record, const uint64_t* body) {
+void Decoder::drain(Ring& ring) {
+  const bool intact = ring.reader.drain(ring.head, [&](RecordHeader record, const uint64_t* body) {
     if (record.op != Op::kRow) return accept(ring, record, body);
     if (!holds_row(record, 1)) return false;
     unroll<kTableCount>([&](auto table) {
@@ -114,6 +123,7 @@ bool Decoder::drain(Ring& ring) {
     });
     return true;
   });
+  damaged |= !intact;
 }
 
 bool Decoder::accept(Ring& ring, RecordHeader record, const uint64_t* body) {
@@ -121,7 +131,8 @@ bool Decoder::accept(Ring& ring, RecordHeader record, const uint64_t* body) {
   switch (record.op) {
     case Op::kBegin: {
       if (!holds_row(record, 2) || !kTables[record.table].has_intervals) return false;
-      begin({record.table, body[0]}, resolve(ring, record, body + 1));
+      const auto row = resolve(ring, record, body + 1);
+      row ? begin({record.table, body[0]}, *row) : refuse();
       return true;
     }
     case Op::kEnd: {
@@ -130,7 +141,11 @@ bool Decoder::accept(Ring& ring, RecordHeader record, const uint64_t* body) {
       const End found{{record.table, body[0]},
                       to_ns(time, record.argument),
                       paused_since == kNever ? kNever : to_ns(paused_since, record.argument)};
-      if (!end(found)) early_ends_.push_back(found);
+      if (!timebase_.is_possible(found.time_ns)) {
+        refuse();
+      } else if (!end(found)) {
+        early_ends_.push_back(found);
+      }
       return true;
     }
     case Op::kText: {
@@ -190,7 +205,8 @@ void Decoder::add_open_calls(const Ring& ring, int64_t now_ns, Rows& into) {
   const uint32_t depth = ring.reader.open_calls(calls);
   for (const OpenCall* call = calls; call != calls + depth; ++call) {
     if (!holds_row(call->header, 1) || !kTables[call->header.table].has_intervals) return;
-    add_unfinished(into, call->header.table, resolve(ring, call->header, call->row), now_ns);
+    // The thread may be writing this very row, so one that is not possible is no sign of damage.
+    if (const auto row = resolve(ring, call->header, call->row)) add_unfinished(into, call->header.table, *row, now_ns);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -48,8 +49,7 @@ class Decoder {
  public:
   Decoder(Texts& texts, Timebase& timebase) : texts_(texts), timebase_(timebase) {}
 
-  // False if the ring was damaged, and some of it passed over.
-  bool drain(Ring& ring);
+  void drain(Ring& ring);
 
   // After each pass over all of the process's rings.
   void finish_pass();
@@ -60,6 +60,7 @@ class Decoder {
 
   Rows rows;
   uint64_t dropped = 0;
+  bool damaged = false;  // a ring has held what no probe writes, and that was passed over
 
  private:
   using Key = std::pair<uint8_t, uint64_t>;
@@ -71,14 +72,17 @@ class Decoder {
   };
 
   bool accept(Ring& ring, RecordHeader record, const uint64_t* body);
+  // False for a row that no probe can have written.
   template <size_t kTable>
-  void resolve(const Ring& ring, uint32_t unit, const void* from, unsigned char* to);
-  Row resolve(const Ring& ring, RecordHeader record, const void* from);
+  bool resolve(const Ring& ring, uint32_t unit, const void* from, unsigned char* to);
+  std::optional<Row> resolve(const Ring& ring, RecordHeader record, const void* from);
   template <size_t kTable>
   void add_row(Ring& ring, uint32_t unit, const void* from);
   int64_t to_ns(int64_t time, uint32_t unit) {
-    return unit == static_cast<uint32_t>(TimeUnit::kCounter) ? timebase_.to_ns(time) : time;
+    if (unit == static_cast<uint32_t>(TimeUnit::kCounter)) return timebase_.to_ns(time);
+    return unit == static_cast<uint32_t>(TimeUnit::kNodeNs) ? time : INT64_MIN;
   }
+  void refuse() { damaged = true, ++dropped; }
   void begin(Key key, const Row& row);
   bool end(const End& end);
 

@@ -11,10 +11,12 @@ namespace hpcprof {
 class Timebase {
  public:
   // `first` was read before the application started.
-  explicit Timebase(ClockAnchor first) : segments_{{first, 0}} {}
+  explicit Timebase(ClockAnchor first)
+      : segments_{{first, 0}}, earliest_ns_(first.ns - kMarginNs), latest_ns_(first.ns + kMarginNs) {}
 
   // Readings up to this anchor's can be converted.
   void extend(ClockAnchor anchor) {
+    latest_ns_ = std::max(latest_ns_, anchor.ns + kMarginNs);
     Segment& last = segments_.back();
     if (anchor.ticks <= last.from.ticks || anchor.ns < last.from.ns) return;
     last.ns_per_tick = slope(last.from, anchor);
@@ -22,8 +24,19 @@ class Timebase {
     if (segments_.size() > kMaxSegments) thin_out();
   }
 
+  // Whether a probe can have read this time. The margin is for the clocks of devices.
+  bool is_possible(int64_t ns) const { return ns >= earliest_ns_ && ns <= latest_ns_; }
+
+  // Of all possible times. Nothing that is counted happens more than once in a nanosecond.
+  uint64_t span_ns() const { return static_cast<uint64_t>(latest_ns_ - earliest_ns_); }
+
+  // A reading far from all anchors gives a time that is not possible.
   int64_t to_ns(int64_t ticks) {
-    if (static_cast<uint64_t>(ticks) - static_cast<uint64_t>(recent_.from.ticks) >= recent_ticks_) ticks = seek(ticks);
+    if (static_cast<uint64_t>(ticks) - static_cast<uint64_t>(recent_.from.ticks) >= recent_ticks_) {
+      if (ticks < segments_.front().from.ticks - kMarginTicks || ticks > segments_.back().from.ticks + kMarginTicks)
+        return INT64_MIN;
+      ticks = seek(ticks);
+    }
     return recent_.from.ns +
            static_cast<int64_t>(static_cast<double>(ticks - recent_.from.ticks) * recent_.ns_per_tick);
   }
@@ -34,13 +47,14 @@ class Timebase {
     double ns_per_tick;
   };
   static constexpr size_t kMaxSegments = 512;
+  static constexpr int64_t kMarginNs = 600 * kSecond, kMarginTicks = int64_t{1} << 40;
 
   static double slope(ClockAnchor from, ClockAnchor to) {
     return static_cast<double>(to.ns - from.ns) / static_cast<double>(to.ticks - from.ticks);
   }
 
   __attribute__((noinline)) int64_t seek(int64_t ticks) {
-    // Only a damaged record lies outside, but it must not overflow the arithmetic.
+    // A call that is open may have begun just after the last anchor.
     ticks = std::clamp(ticks, segments_.front().from.ticks, segments_.back().from.ticks);
     const auto after = std::upper_bound(segments_.begin(), segments_.end(), ticks,
                                         [](int64_t t, const Segment& segment) { return t < segment.from.ticks; });
@@ -62,6 +76,7 @@ class Timebase {
   }
 
   std::vector<Segment> segments_;
+  int64_t earliest_ns_, latest_ns_;
   Segment recent_{};  // most readings fall in the same one as the last
   uint64_t recent_ticks_ = 0;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 #include "ring/format.hpp"
 
@@ -19,13 +20,19 @@ class RingReader {
   }
   uint64_t stalled_ns() const { return header_->stalled_ns.load(std::memory_order_relaxed); }
   uint64_t unmatched_pops() const { return header_->unmatched_pops.load(std::memory_order_relaxed); }
+  bool has_sound_header() const {
+    return header_->magic == kRingMagic && header_->depth.load(std::memory_order_relaxed) <= kMaxOpenCalls;
+  }
 
   // Calls `accept(RecordHeader, const uint64_t* body)` for each record before `head`, a value of published().
   // False if the ring is damaged or `accept` refuses a record; the rest up to `head` is then passed over.
   template <class Accept>
   bool drain(uint64_t head, Accept accept) {
-    if (head - tail_ > capacity_) return false;
-    bool intact = true;
+    bool intact = head - tail_ <= capacity_;
+    // The writer's next record mends a head that was overwritten. But the reader may have followed a false one, or the
+    // writer a false tail, and then the two would never meet again.
+    if (!intact && (guessed_ || (stray_head_ && *stray_head_ != head))) tail_ = head, guessed_ = true;
+    stray_head_ = intact ? std::nullopt : std::optional(head);
     while (intact && tail_ != head) {
       const uint64_t offset = tail_ & (capacity_ - 1);
       RecordHeader record;
@@ -34,6 +41,7 @@ class RingReader {
       intact = record.words != 0 && record.words <= std::min(head - tail_, capacity_ - offset) &&
                (record.op == Op::kSkip || accept(record, header_->words() + offset + 1));
       tail_ = intact ? tail_ + record.words : head;
+      guessed_ |= !intact;
     }
     header_->tail.store(tail_, std::memory_order_release);
     return intact;
@@ -54,6 +62,8 @@ class RingReader {
   RingHeader* header_;
   uint64_t capacity_;
   uint64_t tail_ = 0;
+  bool guessed_ = false;  // `tail_` has been set from a head that no record led to
+  std::optional<uint64_t> stray_head_;
 };
 
 }  // namespace hpcprof

@@ -7,6 +7,7 @@
 #include "check.hpp"
 #include "collector/decoder.hpp"
 #include "ring/writer.hpp"
+#include "rows.hpp"
 
 using namespace hpcprof;
 
@@ -24,10 +25,10 @@ struct Pair {
 
   bool drain() {
     ring.head = ring.reader.published();
-    const bool intact = decoder.drain(ring);
+    decoder.drain(ring);
     decoder.finish_pass();
     for (std::string& text : texts.take_new()) known.push_back(std::move(text));
-    return intact;
+    return !decoder.damaged;
   }
 
   RingHeader* header =
@@ -39,22 +40,6 @@ struct Pair {
   Decoder decoder{texts, timebase};
   std::vector<std::string> known;
 };
-
-template <class Row>
-std::vector<Row> take(Rows& tables) {
-  std::vector<Row> rows;
-  const TableLayout& table = kTables[Row::kTable];
-  for (const Block& block : tables.take_blocks(Row::kTable)) {
-    for (size_t index = 0; index < block.count; ++index) {
-      auto* row = reinterpret_cast<unsigned char*>(&rows.emplace_back());
-      for (size_t number = 0; number < table.column_count; ++number) {
-        const ColumnLayout& column = table.columns[number];
-        std::memcpy(row + column.offset, &block.bytes[Block::place(table, number) + index * column.size], column.size);
-      }
-    }
-  }
-  return rows;
-}
 
 MpiApiRow numbered(int64_t number) {
   MpiApiRow row;
@@ -145,24 +130,45 @@ void a_range_may_end_before_its_beginning_is_read() {
   CHECK(left.size() == 1 && left[0].end == 70 && left[0].unfinished);
 }
 
-void noise_in_a_ring_is_survived_and_noticed() {
-  std::mt19937_64 random(1);
-  int noticed = 0;
-  for (int trial = 0; trial < 300; ++trial) {
-    Pair pair(kPatient);
-    for (int64_t number = 0; number < 50; ++number) {
-      pair.writer.text(kFirstScratchSlot, "name", Priority::kEvent);
-      pair.writer.row(numbered(number), TimeUnit::kCounter);
+// The model is a queue: whatever the order of writes and drains, each row arrives once and in order, or is counted.
+void any_order_of_writes_and_drains_loses_only_what_is_counted() {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    std::mt19937_64 random(seed);
+    Pair pair(kAbandoned);
+    std::vector<int64_t> expected;
+    uint64_t refused = 0;
+    for (int64_t number = 0; number < 20'000; ++number) {
+      MpiApiRow row = numbered(number);
+      if (!pair.writer.text(row.name = kFirstScratchSlot, text_for(number), Priority::kEvent)) {
+        CHECK(pair.drain());
+        continue;
+      }
+      pair.writer.row(row, TimeUnit::kNodeNs);
+      if (pair.ring.reader.dropped() == refused) {
+        expected.push_back(number);
+      } else {
+        ++refused;
+      }
+      if (random() % (1 + seed * 30) == 0) CHECK(pair.drain());
     }
-    pair.writer.enter(numbered(1), TimeUnit::kCounter);
-    auto* bytes = reinterpret_cast<unsigned char*>(pair.header);
-    for (int hit = 0; hit < 40; ++hit)
-      bytes[random() % (sizeof(RingHeader) + 5600)] = static_cast<unsigned char>(random());
-    noticed += !pair.drain();
-    pair.decoder.add_open_calls(pair.ring, 0, pair.decoder.rows);
-    for (const MpiApiRow& row : take<MpiApiRow>(pair.decoder.rows)) CHECK(row.name < pair.known.size());
+    CHECK(pair.drain() && pair.ring.reader.dropped() == refused);
+    const auto rows = take<MpiApiRow>(pair.decoder.rows);
+    CHECK(rows.size() == expected.size() && !rows.empty());
+    for (size_t at = 0; at < rows.size(); ++at)
+      CHECK(rows[at].start == expected[at] && pair.known[rows[at].name] == text_for(expected[at]));
   }
-  CHECK(noticed > 250);
+}
+
+void an_impossible_row_is_counted_and_its_neighbours_kept() {
+  Pair pair(kPatient);
+  MpiApiRow late = numbered(2), unnamed = numbered(3);
+  late.end = 3600 * kSecond;
+  unnamed.name = kSlotCount;
+  for (const MpiApiRow& row : {numbered(1), late, unnamed, numbered(4)}) pair.writer.row(row, TimeUnit::kNodeNs);
+  pair.writer.row(numbered(int64_t{1} << 60), TimeUnit::kCounter);
+  CHECK(!pair.drain() && pair.decoder.dropped == 3);
+  const auto rows = take<MpiApiRow>(pair.decoder.rows);
+  CHECK(rows.size() == 2 && rows[0].start == 1 && rows[1].start == 4);
 }
 
 void the_counter_maps_to_the_clock_for_days() {
@@ -191,7 +197,8 @@ int main() {
   RUN(loss_before_a_ring_exists_is_counted);
   RUN(open_calls_are_visible_until_they_return);
   RUN(a_range_may_end_before_its_beginning_is_read);
-  RUN(noise_in_a_ring_is_survived_and_noticed);
+  RUN(any_order_of_writes_and_drains_loses_only_what_is_counted);
+  RUN(an_impossible_row_is_counted_and_its_neighbours_kept);
   RUN(the_counter_maps_to_the_clock_for_days);
   RUN(the_counter_runs);
 }

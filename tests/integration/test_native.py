@@ -25,13 +25,20 @@ def compile_all(folder, options, targets=()):
 
 
 def check_tests(folder, *runner):
-    assert run(*runner, folder / "ring_test").stdout.count("passed: ") == 8
+    assert run(*runner, folder / "ring_test").stdout.count("passed: ") == 9
     assert run(*runner, folder / "containers_test").stdout.count("passed: ") == 1
 
 
-def test_with_sanitizers(tmp_path):
-    flags = "-DCMAKE_CXX_FLAGS=-fsanitize=address,undefined -fno-sanitize-recover=all"
-    check_tests(compile_all(tmp_path, [flags], ["ring_test", "containers_test"]))
+@pytest.mark.parametrize("sanitizers", ["address,undefined", "thread"])
+def test_with_sanitizers(tmp_path, sanitizers):
+    """With TEST_FUZZ_SECONDS, the collector is given noise for that long."""
+    # -Wtsan objects to the fence that guards a read of another process's memory.
+    flags = f"-DCMAKE_CXX_FLAGS=-fsanitize={sanitizers} -fno-sanitize-recover=all -Wno-tsan"
+    unoptimised = "-DCMAKE_BUILD_TYPE=None"  # which builds several times faster
+    compile_all(tmp_path, [flags, unoptimised], ["ring_test", "containers_test", "collector_test"])
+    check_tests(tmp_path)
+    seconds = int(os.environ.get("TEST_FUZZ_SECONDS", "0"))
+    assert run(tmp_path / "collector_test", seconds, timeout=120 + seconds).stdout.count("passed: ") == 3
 
 
 @pytest.fixture(scope="module")

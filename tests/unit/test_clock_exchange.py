@@ -7,6 +7,7 @@ import threading
 import time
 
 import pytest
+from support.damage import MUTATIONS, seeds
 
 from hpcprof.clock import responder as responder_module
 from hpcprof.clock.responder import Responder
@@ -78,6 +79,33 @@ def test_only_a_ping_with_the_secret_is_answered(parent, client):
     answer = client.recv(1000)
     message, _ = unseal(secret, answer)
     assert (message.kind, message.serial, len(answer)) == (Kind.PONG, 99, len(good))
+
+
+def test_a_damaged_datagram_is_refused_unless_only_its_time_changed():
+    secret, signed = bytes(range(32)), DATAGRAM_BYTES - STAMP.size
+    for seed in seeds(4000):
+        rng = random.Random(seed)
+        message = Message(rng.randrange(256), rng.getrandbits(64), rng.getrandbits(64), rng.getrandbits(64) - 2**63)
+        whole = seal(secret, message) + rng.randbytes(STAMP.size)
+        damaged = rng.choice(MUTATIONS)(whole, rng)
+        intact = len(damaged) == len(whole) and damaged[:signed] == whole[:signed]
+        time_ns = int.from_bytes(damaged[signed:], "little", signed=True)
+        assert unseal(secret, damaged) == ((message, time_ns) if intact else None)
+
+
+def test_a_parent_goes_on_answering_through_noise(parent, client):
+    secret, endpoint = parent.holder.secret, parent.holder.endpoints[0]
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as noisy:
+        noisy.bind(("127.0.0.1", 0))
+        for seed in seeds(20):
+            rng = random.Random(seed)
+            for _ in range(30):  # few enough for the socket's buffer
+                fields = rng.choice([*Kind, 0, 255]), rng.getrandbits(64), rng.choice([0, 7, 2**64 - 1]), -(2**63)
+                whole = seal(secret, Message(*fields)) + rng.randbytes(STAMP.size)
+                damaged = rng.choice(MUTATIONS)(whole, rng)
+                noisy.sendto(rng.choice([whole, damaged, rng.randbytes(rng.randrange(2000))]), endpoint)
+            client.sendto(datagram(secret, Kind.PROBE, seed), endpoint)
+            assert unseal(secret, client.recv(1000))[0][:3] == (Kind.PONG, 1, seed)
 
 
 def test_a_child_finds_the_address_that_answers(parent, client):

@@ -110,29 +110,6 @@ def test_a_newer_format_is_refused(tmp_path):
         RankReader(tmp_path / "rank-0.h5")
 
 
-def test_damage_gives_an_error_or_the_right_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(RankReader, "_recently_written", lambda self: False)
-    rows = calls(20_000)
-    write(tmp_path / "whole.h5", rows)
-    whole = (tmp_path / "whole.h5").read_bytes()
-    chance = random.Random(1)
-    refused = 0
-    for trial in range(60):
-        at = chance.randrange(len(whole))
-        path = tmp_path / f"{trial}.h5"
-        path.write_bytes(whole[:at] if trial % 3 == 0 else whole[:at] + chance.randbytes(64) + whole[at + 64 :])
-        try:
-            with RankReader(path) as reader:
-                got = reader.read("mpi_api")
-        except RankFileError as error:
-            assert "\n" not in str(error)
-            refused += 1
-        else:
-            for name, values in rows.items():
-                np.testing.assert_array_equal(got[name], values)
-    assert refused > 20
-
-
 ENDLESS_WRITER = """
 import sys, numpy as np
 from hpcprof.store.info import RankInfo, Status

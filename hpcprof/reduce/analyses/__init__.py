@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from hpcprof.reduce.analyses import (
+    damage,
     device_collectives,
     findings,
     gpu,
@@ -49,6 +50,7 @@ ANALYSES = (
     Analysis(stacks.describe),
     Analysis(summary.describe, summary.SummaryScan),
     Analysis(trust.describe),
+    Analysis(damage.describe, damage.DamageScan),  # the last that has a scan
     Analysis(findings.describe),
     Analysis(verdict.describe),
 )
