@@ -17,7 +17,9 @@ from hpcprof.clock.responder import Responder
 from hpcprof.clock.slots import Holder, Slots
 from hpcprof.clock.uplink import Sample
 
-__all__ = ["ClockSampler", "Sample"]
+__all__ = ["WARNING_PREFIX", "ClockSampler", "Sample"]
+
+WARNING_PREFIX = "Clock sampling "
 
 # The pause between bursts is a share of the time so far: a short job gets many, and a long one stays small.
 _PAUSE_SHARE = 0.2
@@ -81,7 +83,7 @@ class ClockSampler:
             self._warn(f"failed: {error}")
 
     def _warn(self, what: str) -> None:
-        sentence = f"Clock sampling on {_host(self._clock)} {what}."
+        sentence = f"{WARNING_PREFIX}{what}."  # without this host, so that the report can group like ranks
         if sentence not in self._warned:
             self._warned.add(sentence)
             self._warnings.append(sentence)

@@ -2,9 +2,9 @@
 
 import contextlib
 import os
+import resource
 import select
 import signal
-import sys
 import time
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
@@ -12,7 +12,7 @@ from hpcprof._collector import Collector, keep_freed_memory
 from hpcprof.clock.node import now_ns
 
 if TYPE_CHECKING:
-    from hpcprof.record.recorder import Recorder
+    from hpcprof.record.guard import Guard
 
 # A launcher kills the whole job when one task fails. This lets the other ranks' recorders reach their next flush.
 _LINGER_SECONDS = 1.25
@@ -29,41 +29,51 @@ def main(arguments: list[str]) -> NoReturn:
     listener, control, ticks, start_ns = map(int, arguments[:4])
     cpus = _widen_affinity()
     keep_freed_memory()
-    collector = Collector(listener, ticks, start_ns)  # first: it serves the application while numpy and h5py load
+    _allow_more_descriptors()
     try:
+        # First: it serves the application while numpy and h5py load.
+        collector = Collector(listener, ticks, start_ns)
         _record(collector, control, start_ns, arguments[4:], cpus)
     except Exception as error:
-        cause = " ".join(str(error).split())
-        print(f"hpcprof: recording stopped on {os.uname().nodename}, and the job goes on: {cause}", file=sys.stderr)
-        os._exit(_FAILED_AND_SAID_SO)  # HDF5 would try to write again while the interpreter ends
-    os._exit(0)
+        _complain(error)
+        os._exit(_FAILED_AND_SAID_SO)
 
 
-def _record(collector: Collector, control: int, start_ns: int, command: list[str], cpus: set[int]) -> None:
-    from hpcprof.record import description, launchers, options, paths, selection, variables
+def _record(collector: Collector, control: int, start_ns: int, command: list[str], cpus: set[int]) -> NoReturn:
+    from hpcprof.record import description, launchers, options, paths, selection, variables, voice
 
     environment = {name: os.environ[name] for name in variables.REPORTED if name in os.environ}
     task = description.Description(start_ns, command, environment, description.format_cpus(cpus))
     placement = launchers.place_task(environment)
     _isolate_libraries()
-    from hpcprof.record.recorder import Recorder
+    from hpcprof.record.guard import Guard
 
-    recorder = Recorder(collector, task, placement)
+    recorder = Guard(collector, task, placement)
     ending = _serve(recorder, collector, control)
     recorder.close(*ending)
     messages = set()
     for first in (placement for placement in recorder.placements if placement.rank == 0):
         if complaint := selection.complaint(first):
             messages.add(complaint)
-        elif not options.OUTPUT.value():
+        elif not options.OUTPUT.value() and not recorder.failure:
             messages.add(f"for the report, run: hpcprof merge {paths.output_directory(first)}")
     for message in sorted(messages):
-        print(f"hpcprof: {message}", file=sys.stderr)
-    if ending.exit_code and any(rank.placement.size != 1 for rank in recorder.ranks):
+        voice.say(message)
+    if ending.exit_code and any(placement.size != 1 for placement in recorder.placements):
         time.sleep(max(0.0, _LINGER_SECONDS - (now_ns() - ending.end_ns) / 1e9))
+    os._exit(0)  # with `recorder` alive: HDF5 would try again to write a file that has failed
 
 
-def _serve(recorder: "Recorder", collector: Collector, control: int) -> _Ending:
+def _complain(error: Exception) -> None:
+    """Of a failure that leaves no way even to count, such as a library that does not load."""
+    from hpcprof.record import launchers, paths, salvage, voice
+
+    placement = launchers.place_task(os.environ)
+    message = f"recording stopped on {os.uname().nodename}, and the job goes on: {salvage.cause_of(error)[1]}"
+    voice.Voice().warn("stopped", message, placement, paths.launch_directory(placement))
+
+
+def _serve(recorder: "Guard", collector: Collector, control: int) -> _Ending:
     # A launcher that sends SIGTERM sends SIGKILL next.
     terminated, notice = os.pipe2(os.O_NONBLOCK)
     signal.set_wakeup_fd(notice, warn_on_full_buffer=False)
@@ -93,6 +103,13 @@ def _read_ending(control: int) -> _Ending:
     if os.WIFSIGNALED(status):
         return _Ending(end_ns, "signaled", 128 + os.WTERMSIG(status))
     return _Ending(end_ns, "exited", os.WEXITSTATUS(status))
+
+
+def _allow_more_descriptors() -> None:
+    """The job's soft limit is for the job. The recorder needs a descriptor for each of its processes."""
+    with contextlib.suppress(OSError, ValueError):
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _widen_affinity() -> set[int]:

@@ -2,13 +2,13 @@
 
 import contextlib
 import itertools
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 from hpcprof.record import options
 from hpcprof.record.launchers import Placement
+from hpcprof.store.placing import placed
 
 Result = TypeVar("Result")
 
@@ -27,26 +27,17 @@ def claim(placement: Placement, create: Callable[[Path], Result]) -> tuple[Path,
         folder = launch_directory(placement) / (str(attempt) if attempt > 1 else "")
         folder.mkdir(parents=True, exist_ok=True)
         path = folder / f"rank-{placement.rank}.h5"
-        # Asked first, because HDF5 raises another error for a file that this process has open.
-        if not path.exists():
-            with contextlib.suppress(FileExistsError):
-                return path, create(path)
+        with contextlib.suppress(FileExistsError):
+            return path, create(path)
     raise AssertionError
 
 
 def move(source: Path, placement: Placement) -> Path:
-    def link(target: Path) -> None:
-        try:
-            os.link(source, target)
-        except FileExistsError:
-            raise
-        except OSError:  # a file system without hard links
-            target.touch(exist_ok=False)
-            source.replace(target)
+    def rename(target: Path) -> None:
+        with placed(target) as draft:
+            source.replace(draft)
 
-    target, _ = claim(placement, link)
-    source.unlink(missing_ok=True)
-    return target
+    return claim(placement, rename)[0]
 
 
 def remove_if_empty(placement: Placement) -> None:

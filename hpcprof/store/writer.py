@@ -16,6 +16,7 @@ from hpcprof import __version__
 from hpcprof.store import codec, tail
 from hpcprof.store.codec import Array, Columns
 from hpcprof.store.info import RankInfo, Status
+from hpcprof.store.placing import placed
 from hpcprof.store.schema import FORMAT_NAME, FORMAT_VERSION, TABLES, Column, Table
 
 Rows = Mapping[str, ArrayLike]
@@ -31,8 +32,12 @@ class RankWriter:
 
     def __init__(self, path: Path, info: RankInfo) -> None:
         self.info = dataclasses.replace(info, writer=__version__)
+        with placed(path) as draft:
+            self._create(draft)
+
+    def _create(self, path: Path) -> None:
         # Without locks, which some parallel file systems lack; without a chunk cache, so that writes keep their order.
-        self._file = h5py.File(path, "x", libver=("v110", "v110"), rdcc_nbytes=0, locking=False)
+        self._file = h5py.File(path, "w", libver=("v110", "v110"), rdcc_nbytes=0, locking=False)
         self._file.attrs["format"] = np.bytes_(FORMAT_NAME)
         self._file.attrs["format_version"] = FORMAT_VERSION
         self._tables = {name: _TableWriter(self._file, table) for name, table in TABLES.items()}
@@ -47,7 +52,7 @@ class RankWriter:
         self._new_names: list[bytes] = []
         self._facts: dict[str, str] = {}
         self.intern("")
-        self.flush(Status(time_ns=info.start_ns))
+        self.flush(Status(time_ns=self.info.start_ns))
 
     def intern(self, text: str | bytes) -> int:
         """The number that stands for `text` in this file's text columns."""

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -16,6 +17,7 @@
 #include "generated/options.hpp"
 #include "generated/variables.hpp"
 #include "runtime/containers.hpp"
+#include "runtime/spare_descriptors.hpp"
 
 namespace hpcprof {
 
@@ -88,10 +90,12 @@ int connect_to_recorder() {
   return -1;
 }
 
-bool send_ring(int memory) {
+// Without a ring, `memory` is -1 and `failure` says why.
+bool send_ring(int memory, const char* failure = nullptr) {
   const int connection = connect_to_recorder();
   if (connection < 0) return false;
   Description description;
+  if (failure) description.add("no_ring", failure);
   describe(description);
   iovec payload = description.bytes();
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof memory)] = {};
@@ -105,6 +109,7 @@ bool send_ring(int memory) {
   rights->cmsg_type = SCM_RIGHTS;
   rights->cmsg_len = CMSG_LEN(sizeof memory);
   std::memcpy(CMSG_DATA(rights), &memory, sizeof memory);
+  if (memory < 0) message.msg_controllen = 0;
   const bool sent = sendmsg(connection, &message, MSG_NOSIGNAL) >= 0;
   KeepErrno keep;
   close(connection);
@@ -126,8 +131,8 @@ uint64_t image_id() {
   return mix(random[0], random[1]) >> 16;
 }
 
-RingHeader* map_and_send(int memory) {
-  const size_t bytes = sizeof(RingHeader) + settings.ring_bytes;
+RingHeader* map_and_send(int memory, size_t ring_bytes) {
+  const size_t bytes = sizeof(RingHeader) + ring_bytes;
   // Sealed, so that the collector cannot meet a bus error in it.
   if (!may_grow_to(bytes) || ftruncate(memory, static_cast<off_t>(bytes)) != 0 ||
       fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
@@ -142,6 +147,30 @@ RingHeader* map_and_send(int memory) {
   KeepErrno keep;
   munmap(mapping, bytes);
   return nullptr;
+}
+
+RingHeader* make_ring(size_t bytes) {
+  const int memory = memfd_create("hpcprof-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  if (memory < 0) return nullptr;
+  RingHeader* header = map_and_send(memory, bytes);
+  KeepErrno keep;
+  close(memory);
+  return header;
+}
+
+bool ring_doorbell() {
+  const int connection = connect_to_recorder();
+  return connection >= 0 && close(connection) == 0;
+}
+
+// The socket's name holds the supervisor's pid.
+bool shares_network_with_supervisor() {
+  int supervisor;
+  if (std::sscanf(recorder_address.sun_path + 1, "hpcprof-%d-", &supervisor) != 1) return false;
+  char path[40];
+  std::snprintf(path, sizeof path, "/proc/%d/ns/net", supervisor);
+  struct stat ours, theirs;
+  return stat("/proc/self/ns/net", &ours) == 0 && stat(path, &theirs) == 0 && ours.st_ino == theirs.st_ino;
 }
 
 size_t ring_bytes_from(const char* text) {
@@ -206,25 +235,30 @@ void want_no_events() {
     settings.tables &= ~(uint32_t{kTables[table].has_intervals} << table);
 }
 
-RingHeader* create_ring() {
-  KeepErrno keep;
-  const int memory = memfd_create("hpcprof-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-  RingHeader* header = memory < 0 ? nullptr : map_and_send(memory);
-  static std::atomic<bool> warned;
-  if (!header && !warned.exchange(true)) {
-    warn("a thread of process %d is not being recorded: %s", getpid(),
-         errno == ECONNREFUSED ? "the recorder has ended, or is in another network namespace" : std::strerror(errno));
+RingHeader* create_ring(size_t& bytes) {
+  for (RingHeader* header = nullptr;; bytes /= 2) {
+    if (despite_descriptor_limit([&] { return (header = make_ring(bytes)) != nullptr; })) return header;
+    if ((errno != EFBIG && errno != ENOMEM) || bytes == kMinRingBytes) return nullptr;
   }
-  if (memory >= 0) close(memory);
-  return header;
+}
+
+void complain_of_no_ring() {
+  static std::atomic<pid_t> complained;
+  if (complained.exchange(getpid()) == getpid()) return;
+  const char* cause = std::strerror(errno);
+  // The recorder tells the report, and warns once for the whole launch.
+  const bool told = despite_descriptor_limit([&] { return send_ring(-1, cause); });
+  if (told && !settings.collection) return;
+  if (!told && errno == ECONNREFUSED) {
+    if (shares_network_with_supervisor()) return;  // which has said that the recorder is gone
+    cause = "the recorder has ended, or is in another network namespace";
+  }
+  warn("process %d is not being recorded: %s", getpid(), cause);
 }
 
 bool wake_collector() {
   KeepErrno keep;
-  const int connection = connect_to_recorder();
-  if (connection < 0) return errno != ECONNREFUSED && errno != EPERM;
-  close(connection);
-  return true;
+  return despite_descriptor_limit(ring_doorbell) || (errno != ECONNREFUSED && errno != EPERM);
 }
 
 void warn(const char* format, ...) {

@@ -42,8 +42,12 @@ void want_no_events();
 // The cheapest time stamp that this machine has.
 inline int64_t now() { return settings.unit == TimeUnit::kCounter ? read_counter() : node_ns(); }
 
-// Makes a ring and hands it to the recorder. Leaves no descriptor open. Null, after one warning, if that fails.
-RingHeader* create_ring();
+// Makes a ring and hands it to the recorder. Leaves no descriptor open. `bytes` becomes its size, which is less than
+// was asked for where limits allow no more. Null if even the least fails.
+RingHeader* create_ring(size_t& bytes);
+
+// For a process that has no ring at all: one warning, with errno as create_ring left it.
+void complain_of_no_ring();
 
 // False if the recorder is gone.
 bool wake_collector();

@@ -62,13 +62,16 @@ Thread* Thread::attach() {
   if (!thread->id_) thread->id_ = static_cast<int32_t>(syscall(SYS_gettid));
   if (!thread->ring_.attached() && node_ns() >= thread->next_attempt_ns_) {
     thread->next_attempt_ns_ = node_ns() + kSecond;
-    if (RingHeader* header = create_ring()) {
-      thread->ring_.attach(header, settings.ring_bytes / 8, &kPolicy);
+    size_t bytes = settings.ring_bytes;
+    if (RingHeader* header = create_ring(bytes)) {
+      thread->ring_.attach(header, bytes / 8, &kPolicy);
       RingHeader* none = nullptr;
       if (RingWriter::host_of_orphans.compare_exchange_strong(none, header)) {
         describe_new_modules(*thread);
         window::announce();
       }
+    } else if (!any()) {
+      complain_of_no_ring();
     }
   }
   return thread;

@@ -11,8 +11,12 @@ namespace {
 void deliver(bool aloud, const char* format, va_list values, const char* key = "warning") {
   char text[1000];
   std::vsnprintf(text, sizeof text, format, values);
-  if (aloud) warn("%s", text);
-  if (Thread* thread = Thread::current()) thread->note(key, text);
+  Thread* thread = Thread::current();
+  if (thread) thread->note(key, text);
+  if (!aloud) return;
+  // The recorder says it once for the whole launch.
+  if (thread && thread->ring().attached() && !settings.collection) return thread->note("aloud", text);
+  warn("%s", text);
 }
 
 }  // namespace

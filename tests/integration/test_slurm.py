@@ -4,14 +4,16 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support import mpis
-from support.programs import BIN, HPCPROF, ROOT, missing, need, run, wait_until
+from support.programs import BIN, HPCPROF, ROOT, missing, need, run, started, wait_until
 from support.recorded import ranks_in
+from support.steps import build_steps, check_nothing_before_the_crash_is_missing, steps_in, wait_for_files
 
 import hpcprof
 
@@ -39,6 +41,18 @@ def cluster():
     shutil.rmtree(parent, ignore_errors=True)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def job_past_its_limit(cluster, tmp_path_factory):
+    """Its id and its folder. Slurm looks at time limits only twice a minute, so it idles beside the other tests."""
+    folder = tmp_path_factory.mktemp("limit")
+    program = build_steps(folder, mpis.MPICH)
+    command = shlex.join(map(str, ["srun", "--mpi=pmi2", HPCPROF, "-o", "out", program, 1000, "await=never"]))
+    job = run("sbatch", "--parsable", "-N2", "--time=5", "--wrap", command, env=cluster, cwd=folder).stdout.strip()
+    wait_until(lambda: list(map(steps_in, wait_for_files(folder, 2))) == [1000, 1000])
+    run("scontrol", "update", f"JobId={job}", "EndTime=now+5", env=cluster)
+    return job, folder
+
+
 def report_in(folder):
     return json.loads((folder / "report.json").read_text())
 
@@ -52,6 +66,8 @@ def alignment_errors(folder, output):
         events = recorded.events("mpi_api", rank=rank)
         aligned = ((events["start"] + events["end"]) // 2)[events["tag"] == 2]
         _, before, after = printed[printed[:, 0] == rank].T
+        count = min(len(aligned), len(before))  # a job that is killed leaves the two a little apart
+        aligned, before, after = aligned[:count], before[:count], after[:count]
         sharp = after - before < 3000  # elsewhere the process was interrupted, and the truth is not known so well
         assert sharp.mean() > 0.5
         pairs[rank] = (before - printed[0, 1] + (after - before) // 2)[sharp], aligned[sharp]
@@ -117,3 +133,44 @@ def test_the_template_for_an_array(submit, tmp_path):
     job = submit("--wait", "-N2", TEMPLATES / "array.sbatch", mpis.MPICH.build(tmp_path, "late_rank.c"), "{}", 30)
     reports = [report_in(tmp_path / f"hpcprof-{job}/task-{task}") for task in (0, 1)]
     assert [report["stragglers"][0]["rank"] for report in reports] == [0, 1]
+
+
+@pytest.mark.parametrize(("ending", "mpi"), [("abort", mpis.MPICH), ("segfault", mpis.OPEN_MPI)], ids=["abort", "segv"])
+def test_no_rank_lacks_an_event_from_before_a_crash(cluster, tmp_path, ending, mpi):
+    srun = ["srun", "-N1", "-n2", "--kill-on-bad-exit", f"--mpi={mpi.slurm_plugin}"]
+    words = [f"ledger={tmp_path}", 1, f"{ending}={tmp_path}/go"]
+    with started(*srun, HPCPROF, "-o", tmp_path / "out", build_steps(tmp_path, mpi), *words, env=cluster) as job:
+        wait_until(lambda: all(map(steps_in, wait_for_files(tmp_path, 2))))
+        (tmp_path / "go").touch()
+        job.communicate(timeout=60)
+    assert job.returncode != 0
+    check_nothing_before_the_crash_is_missing(tmp_path / "out", tmp_path)
+
+
+def test_a_cancelled_job_merges_with_its_clocks_aligned(cluster, tmp_path):
+    srun = ["srun", "-N2", "--mpi=pmi2", "--job-name=doomed"]
+    with started(
+        *srun, HPCPROF, "-o", tmp_path, mpis.MPICH.build(tmp_path, "late_rank.c"), 1, 10**6, env=cluster
+    ) as job:
+        wait_for_files(tmp_path, 2)
+        lines = [job.stdout.readline() for _ in range(160)]
+        run("scancel", "--name=doomed", env=cluster)
+        lines += job.stdout.readlines()
+    run(HPCPROF, "merge", tmp_path)
+    report = report_in(tmp_path)
+    assert report["verdict"][0].startswith("The job did not end normally")
+    assert (report["hang"], report["stragglers"][0]["rank"]) == (None, 1)
+    assert [clock["method"] for clock in report["clocks"]] == ["reference", "samples"]
+    assert report["matching"]["causality_violations"] == 0
+    assert alignment_errors(tmp_path, "".join(lines))[1].max() <= report["ranks"][1]["clock_error_ns"] < 10**6
+
+
+def test_a_job_that_met_its_time_limit_merges_with_its_clocks_aligned(cluster, job_past_its_limit):
+    job, folder = job_past_its_limit
+    wait_until(lambda: run("squeue", "-h", "-t", "all", "-j", job, "-o", "%T", env=cluster).stdout == "TIMEOUT\n", 120)
+    run(HPCPROF, "merge", folder / "out")
+    report = report_in(folder / "out")
+    assert [(rank["events"], rank["exit_code"]) for rank in report["ranks"]] == [(1001, 128 + signal.SIGTERM)] * 2
+    assert [clock["method"] for clock in report["clocks"]] == ["reference", "samples"]
+    assert report["clocks"][1]["drift_ppm"] == pytest.approx(100, abs=3)
+    assert abs(report["ranks"][0]["end_ns"] - report["ranks"][1]["end_ns"]) < 5 * 10**9  # and not 5,000 s

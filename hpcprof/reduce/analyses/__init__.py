@@ -15,6 +15,7 @@ from hpcprof.reduce.analyses import (
     ranks,
     regions,
     stacks,
+    stops,
     stragglers,
     summary,
     time_split,
@@ -37,6 +38,7 @@ class Analysis:
 
 ANALYSES = (
     Analysis(ranks.describe, ranks.RankScan),
+    Analysis(stops.describe),
     Analysis(time_split.describe, time_split.TimeScan),
     Analysis(gpu.describe, gpu.GpuScan),
     Analysis(device_collectives.describe, device_collectives.DeviceCollectiveScan),
@@ -51,6 +53,7 @@ ANALYSES = (
     Analysis(summary.describe, summary.SummaryScan),
     Analysis(trust.describe),
     Analysis(damage.describe, damage.DamageScan),  # the last that has a scan
+    Analysis(stops.add_warnings),
     Analysis(findings.describe),
     Analysis(verdict.describe),
 )

@@ -1,0 +1,80 @@
+"""What the rank files cannot say of themselves: that recording stopped early, and what was lost from then on."""
+
+import errno
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+
+from hpcprof.reduce.results import Report, Results
+from hpcprof.reduce.wording import counted, duration, rank_list
+from hpcprof.store.stops import stops_in
+
+# A recorder flushes once a second, and a launcher ends a job's ranks within a few seconds of each other.
+_EARLY_NS = 3 * 10**9
+
+
+def describe(results: Results, report: Report) -> None:
+    """Corrects the ranks' entries, so it comes before all that reads them."""
+    files = results.job.launch.files
+    homes = {file.info.rank: file.path.parent for file in files}
+    ranks = {rank["rank"]: rank for rank in report["ranks"]}
+    found = {
+        stop.rank: stop
+        for folder in sorted(set(homes.values()))
+        for stop in stops_in(folder)
+        if homes.get(stop.rank, folder) == folder
+    }
+    report["stopped_recordings"] = []
+    for number, stop in sorted(found.items()):
+        rank = ranks.get(number)
+        report["stopped_recordings"].append(
+            {
+                "rank": number,
+                "cause": stop.cause,
+                "recorded_ns": rank["elapsed_ns"] if rank else 0,
+                "lost": stop.lost,
+                "lost_is_final": stop.end_state is not None,
+            }
+        )
+        if rank:
+            rank["dropped"] += stop.lost
+            rank["open_calls"] = []  # it went on from those
+            if stop.end_state:
+                rank["end_state"], rank["exit_code"] = stop.end_state, stop.exit_code
+
+
+def add_warnings(results: Results, report: Report) -> None:
+    report["warnings"][:0] = [*_about_stops(report), *_about_silence(report)]
+
+
+def _about_stops(report: Report) -> Iterator[str]:
+    by_cause = defaultdict(list)
+    for stop in report["stopped_recordings"]:
+        by_cause[stop["cause"]].append(stop)
+    for cause, stops in by_cause.items():
+        number = getattr(errno, cause, None)
+        reason = os.strerror(number) if isinstance(number, int) else "the recorder failed; see the job's output"
+        first = min(stop["recorded_ns"] for stop in stops)
+        when = f"after {duration(first)}" if first else "at the start"
+        lost = counted(sum(stop["lost"] for stop in stops), "event")
+        final = all(stop["lost_is_final"] for stop in stops)
+        yield (
+            f"Recording stopped on {rank_list(stop['rank'] for stop in stops)}{', first' if len(stops) > 1 else ''} "
+            f"{when} ({reason}). The job went on, with {'' if final else 'at least '}{lost} lost."
+        )
+
+
+def _about_silence(report: Report) -> Iterator[str]:
+    """A recorder that is killed, or whose file system takes nothing more, leaves no note."""
+    explained = {stop["rank"] for stop in report["stopped_recordings"]}
+    lost = [rank for rank in report["ranks"] if rank["end_state"] == "lost" and rank["rank"] not in explained]
+    last = max(rank["end_ns"] for rank in report["ranks"])
+    # Where another rank ran to a good end, so most likely did these.
+    margin = 0 if any(rank["exit_code"] == 0 for rank in report["ranks"]) else _EARLY_NS
+    if early := [rank for rank in lost if last - rank["end_ns"] > margin]:
+        gap = duration(last - min(rank["end_ns"] for rank in early))
+        yield (
+            f"The record of {rank_list(rank['rank'] for rank in early)} breaks off {'up to ' if len(early) > 1 else ''}"
+            f"{gap} before the job's end: a recorder was killed or could not write, or a node failed. Later events "
+            "are absent, and are not counted."
+        )
