@@ -32,7 +32,7 @@ class RankWriter:
 
     def __init__(self, path: Path, info: RankInfo) -> None:
         self.info = dataclasses.replace(info, writer=__version__)
-        with placed(path) as draft:
+        with placed(Path(path)) as draft:
             self._create(draft)
 
     def _create(self, path: Path) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from support import mpis
+from support.handmade_job import HandmadeJob
 from support.programs import HPCPROF, descendants, started, wait_until
 from support.steps import build_steps, check_nothing_before_the_crash_is_missing, ledger, steps_in, wait_for_files
 
@@ -75,3 +76,13 @@ def test_no_rank_lacks_an_event_from_before_a_crash(tmp_path, mpi, ending):
         job.communicate(timeout=60)
     assert job.returncode != 0
     check_nothing_before_the_crash_is_missing(tmp_path / "out", tmp_path)
+
+
+def test_the_report_says_that_a_killed_rank_may_lack_device_work(tmp_path):
+    job = HandmadeJob(tmp_path, 3)
+    for rank in (0, 1):
+        job.ranks[rank].add("kernel_dispatch", "kernel", 10, 20)
+    for rank in (1, 2):
+        job.ranks[rank].killed()
+    (warning,) = job.report()["warnings"]
+    assert warning.startswith("The last kernels and copies of rank 1 may be absent")

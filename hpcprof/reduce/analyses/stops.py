@@ -1,4 +1,4 @@
-"""What the rank files cannot say of themselves: that recording stopped early, and what was lost from then on."""
+"""What the rank files cannot say of themselves: that they end too early, and what is absent for that."""
 
 import errno
 import os
@@ -6,11 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from hpcprof.reduce.results import Report, Results
+from hpcprof.reduce.standstill.position import PositionScan
 from hpcprof.reduce.wording import counted, duration, rank_list
 from hpcprof.store.stops import stops_in
 
 # A recorder flushes once a second, and a launcher ends a job's ranks within a few seconds of each other.
 _EARLY_NS = 3 * 10**9
+_DEVICE_TABLES = {"kernel_dispatch", "memory_copy", "cuda_api", "hip_api", "opencl_api"}
 
 
 def describe(results: Results, report: Report) -> None:
@@ -38,13 +40,16 @@ def describe(results: Results, report: Report) -> None:
         )
         if rank:
             rank["dropped"] += stop.lost
-            rank["open_calls"] = []  # it went on from those
+            # It went on from where it was last seen, so that says nothing of a hang or of how it ended.
+            rank["open_calls"] = []
+            results.summaries.of(PositionScan).pop(number, None)
             if stop.end_state:
                 rank["end_state"], rank["exit_code"] = stop.end_state, stop.exit_code
 
 
 def add_warnings(results: Results, report: Report) -> None:
     report["warnings"][:0] = [*_about_stops(report), *_about_silence(report)]
+    report["warnings"] += _about_devices(results, report)
 
 
 def _about_stops(report: Report) -> Iterator[str]:
@@ -77,4 +82,13 @@ def _about_silence(report: Report) -> Iterator[str]:
             f"The record of {rank_list(rank['rank'] for rank in early)} breaks off {'up to ' if len(early) > 1 else ''}"
             f"{gap} before the job's end: a recorder was killed or could not write, or a node failed. Later events "
             "are absent, and are not counted."
+        )
+
+
+def _about_devices(results: Results, report: Report) -> Iterator[str]:
+    killed = (rank["rank"] for rank in report["ranks"] if rank["end_state"] in ("signaled", "lost"))
+    if ranks := [rank for rank in killed if not _DEVICE_TABLES.isdisjoint(results.job.row_counts[rank])]:
+        yield (
+            f"The last kernels and copies of {rank_list(ranks)} may be absent, and are not counted: a process that is "
+            "killed cannot collect them from the device."
         )
