@@ -22,7 +22,6 @@ class _TalliedRecorder(Recorder):
     def __init__(self, tally: Tally, task: Description, placement: Placement) -> None:
         super().__init__(tally, task, placement)
         self._tally = tally
-        self._takes_stacks = True
 
     def flush(self) -> None:
         super().flush()

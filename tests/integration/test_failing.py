@@ -128,10 +128,10 @@ def test_a_disk_that_turns_read_only_leaves_the_exit_status_alone(tmp_path, step
 
 def test_a_limit_on_file_size_kills_nobody(tmp_path, steps):
     """It applies to shared memory too, so the ring has to be smaller than was asked for."""
-    result = run("prlimit", "--fsize=400000", HPCPROF, "-o", tmp_path, steps, 2_000_000, "say")
-    assert result.stdout == "2000000\n"
+    result = run("prlimit", "--fsize=270000", HPCPROF, "-o", tmp_path, steps, 400_000, "say")
+    assert result.stdout == "400000\n"
     assert "File too large" in only_warning(result.stderr)
-    assert accounts(reduce_locally(tmp_path, 1)) == [(2_000_000, "exited", 0)]
+    assert accounts(reduce_locally(tmp_path, 1)) == [(400_000, "exited", 0)]
 
 
 def test_a_file_system_that_stalls_does_not_hold_up_the_job(tmp_path, steps, bad_disk):
