@@ -48,6 +48,7 @@ def _record(collector: Collector, control: int, start_ns: int, command: list[str
     _isolate_libraries()
     from hpcprof.record.guard import Guard
 
+    voice.release_standard_error()
     recorder = Guard(collector, task, placement)
     ending = _serve(recorder, collector, control)
     recorder.close(*ending)

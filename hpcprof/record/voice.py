@@ -2,17 +2,45 @@
 
 import contextlib
 import os
+import stat
 import zlib
 from pathlib import Path
+from typing import BinaryIO
 
 from hpcprof.record import selection
 from hpcprof.record.launchers import Placement
 
+_supervisor = 0  # once standard error is to be borrowed from it
+
+
+def release_standard_error() -> None:
+    """A launcher waits for the pipe to close, and a recorder that is stuck in a file system cannot even be killed."""
+    global _supervisor
+    with contextlib.suppress(OSError), open(os.devnull, "wb") as nothing:  # noqa: PTH123
+        supervisor = os.getppid()
+        if stat.S_ISFIFO(os.fstat(2).st_mode):
+            with _borrow(supervisor) as pipe:
+                if os.path.sameopenfile(pipe.fileno(), 2):
+                    os.dup2(nothing.fileno(), 2)
+                    _supervisor = supervisor
+
+
+def _borrow(supervisor: int) -> BinaryIO:
+    # To open a pipe that nobody reads would wait for ever.
+    descriptor = os.open(f"/proc/{supervisor}/fd/2", os.O_WRONLY | os.O_NONBLOCK)
+    os.set_blocking(descriptor, True)
+    return os.fdopen(descriptor, "wb", buffering=0)
+
 
 def say(message: str) -> None:
+    line = f"hpcprof: {message}\n".encode(errors="backslashreplace")
     # In one write, so that ranks do not mix their lines. Standard error may be on the disk that is full.
     with contextlib.suppress(OSError):
-        os.write(2, f"hpcprof: {message}\n".encode(errors="backslashreplace"))
+        if _supervisor and _supervisor == os.getppid():
+            with _borrow(_supervisor) as pipe:
+                pipe.write(line)
+        else:
+            os.write(2, line)
 
 
 class Voice:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import resource
 import signal
 import sys
 from pathlib import Path
@@ -70,6 +71,17 @@ def wait_for_marks(folder, ranks, count):
     wait_until(lambda: all(marks(path) == count for path in wait_for_files(folder, ranks)))
 
 
+def writer_of(file, job):
+    def find():
+        for pid in descendants(job.pid):
+            with contextlib.suppress(OSError):  # descriptors come and go
+                if any(link.readlink() == file for link in Path(f"/proc/{pid}/fd").iterdir()):
+                    return pid
+        return None
+
+    return wait_until(find)
+
+
 def release(job, gate):
     gate.touch()
     output, errors = job.communicate(timeout=120)
@@ -128,10 +140,14 @@ def test_a_disk_that_turns_read_only_leaves_the_exit_status_alone(tmp_path, step
 
 def test_a_limit_on_file_size_kills_nobody(tmp_path, steps):
     """It applies to shared memory too, so the ring has to be smaller than was asked for."""
-    result = run("prlimit", "--fsize=270000", HPCPROF, "-o", tmp_path, steps, 400_000, "say")
-    assert result.stdout == "400000\n"
-    assert "File too large" in only_warning(result.stderr)
-    assert accounts(reduce_locally(tmp_path, 1)) == [(400_000, "exited", 0)]
+    with started(
+        "prlimit", "--fsize=500000", HPCPROF, "-o", tmp_path, steps, 10, f"await={tmp_path}/go", 100_000
+    ) as job:
+        wait_for_marks(tmp_path, 1, 10)
+        (file,) = wait_for_files(tmp_path, 1)
+        resource.prlimit(writer_of(file, job), resource.RLIMIT_FSIZE, (file.stat().st_size + 100,) * 2)
+        assert "File too large" in only_warning(release(job, tmp_path / "go")[1])
+    assert accounts(reduce_locally(tmp_path, 1)) == [(100_010, "exited", 0)]
 
 
 def test_a_file_system_that_stalls_does_not_hold_up_the_job(tmp_path, steps, bad_disk):
@@ -152,15 +168,24 @@ def test_a_killed_recorder_gets_one_warning_and_its_rank_is_named(tmp_path, step
     script = f"{steps} 10 await={tmp_path}/go 100000 && {steps} 5 say"  # the second process finds no recorder
     with started(*WHEEL.launch(2), HPCPROF, "-o", tmp_path / "out", "sh", "-c", script) as job:
         wait_for_marks(tmp_path, 2, 10)
-        file = wait_for_files(tmp_path, 2)[1]
-        for pid in descendants(job.pid):
-            if any(link.resolve() == file for link in Path(f"/proc/{pid}/fd").iterdir()):
-                os.kill(pid, signal.SIGKILL)
+        os.kill(writer_of(wait_for_files(tmp_path, 2)[1], job), signal.SIGKILL)
         assert "the recorder died" in only_warning(job.stderr.readline())
         assert release(job, tmp_path / "go") == ("5\n5\n", "")
     report = reduce_locally(tmp_path / "out", 1)
     assert accounts(report) == [(100_015, "exited", 0), (10, "lost", None)]
     assert report["warnings"][0].startswith("The record of rank 1 breaks off")
+
+
+def test_a_recorder_that_is_stuck_does_not_keep_the_launchers_pipes_open(tmp_path, steps):
+    with started(HPCPROF, "-o", tmp_path, steps, "await=never") as job:
+        recorder = writer_of(wait_for_files(tmp_path, 1)[0], job)
+        os.kill(recorder, signal.SIGSTOP)
+        try:
+            job.kill()
+            assert job.communicate(timeout=60) == ("", "")
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(recorder, signal.SIGKILL)
 
 
 def test_rings_need_no_dev_shm(tmp_path, steps):
