@@ -19,6 +19,7 @@ from hpcprof.record.source import Batch
 from hpcprof.record.stacks.watch import Progress
 from hpcprof.store.codec import Blocks, Columns, row_count
 from hpcprof.store.info import OpenCall, RankInfo, Status
+from hpcprof.store.schema import TABLES
 from hpcprof.store.writer import RankWriter
 
 _MAX_OPEN_CALLS = 64
@@ -46,6 +47,9 @@ class Rank:
         )
         self.placement = placement
         self.has_processes = False
+        self.has_events = False
+        self.first_pid = 0
+        self.exit_code: int | None = None  # of its first process, where that called exit and was the last to end
         self.end_ns = 0  # of the last process that has ended
         self.gpus: dict[str, str] = {}  # the maker of each bus id that its processes have reported
         self.progress = Progress(description.start_ns, options.time_in_ns(options.STACKS_AFTER.value()))
@@ -87,6 +91,8 @@ class Rank:
 
     def add(self, batch: Batch, blocks: Blocks) -> None:
         self.has_processes = True
+        self.has_events |= bool(batch.dropped) or any(TABLES[table].has_intervals for table, _ in blocks)
+        self.first_pid = self.first_pid or batch.pid
         if self._file:
             for table, rows in _with_pid(blocks, batch.pid):
                 self.progress.note_rows(table, rows)

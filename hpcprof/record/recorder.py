@@ -62,6 +62,7 @@ class Recorder:
             process.rank.add(batch, blocks)
             if batch.end_ns is not None:
                 del self._processes[batch.process]
+                process.rank.exit_code = process.exit_code if batch.pid == process.rank.first_pid else None
                 self._close_if_done(process)
 
     def flush(self) -> None:
@@ -84,13 +85,13 @@ class Recorder:
         self._sensors.stop()
         self._stacks.stop()
         self._collect(everything=True)
+        if self._own and not self._own.has_events and len(self.placements) > 1:
+            self._discard_own()  # torchrun starts an OpenMP runtime, and so has a ring
         for rank in self.ranks:
             if rank is self._own:
                 rank.close(self._now_ns if rank.is_running else end_ns, end_state, exit_code, self._cpu_ns())
             else:
-                # A worker's status goes to its own launcher. Only that launcher's success says what it was.
-                state, code = ("exited", 0) if exit_code == 0 else ("lost", None)
-                rank.close(self._now_ns if rank.is_running else rank.end_ns, state, code, self._cpu_ns())
+                self._close_worker(rank, launcher_succeeded=exit_code == 0)
 
     def stop_helpers(self) -> None:
         """For a recording that has failed, in a process that goes on."""
@@ -109,14 +110,31 @@ class Recorder:
             rank = self._own = self._own or self._add_rank(placement, self._task)
         else:
             if self._own and not self._own.has_processes:  # the task is only a launcher
-                self.ranks.remove(self._own)
-                self._own.discard()
-                self._own = None
+                self._discard_own()
             rank = self._workers[placement] = self._workers.get(placement) or self._add_rank(placement, description)
         if not rank.has_processes:  # a wrapper script may have set the binding
             rank.info.cpus = description.cpus
             rank.info.environment.update(description.environment)
         return _Process(description, placement, rank)
+
+    def _discard_own(self) -> None:
+        if self._own:
+            self.ranks.remove(self._own)
+            self._own.discard()
+            self._own = None
+
+    def _close_worker(self, rank: Rank, launcher_succeeded: bool) -> None:
+        """Its status goes to its own launcher. We know it if the worker called exit, or the launcher succeeded."""
+        code = None if rank.is_running else rank.exit_code
+        if code is None and launcher_succeeded:
+            code = 0
+        if code is None:
+            rank.warn(
+                "From in front of the launcher, hpcprof cannot see which signal ended a worker: see the launcher's "
+                "output, or put hpcprof after it."
+            )
+        end_ns = self._now_ns if rank.is_running else rank.end_ns
+        rank.close(end_ns, "lost" if code is None else "exited", code, self._cpu_ns())
 
     def _close_if_done(self, process: _Process) -> None:
         """A script may run many MPI jobs, and their files need not wait for its end."""

@@ -1,5 +1,7 @@
 """Jobs of which hpcprof sees a part: the report covers that, and says what is absent and why."""
 
+import sys
+
 import pytest
 from support.mpis import MPICH, OPEN_MPI, WHEEL
 from support.programs import HPCPROF, ROOT, build, need, run
@@ -79,6 +81,20 @@ def test_in_front_of_a_launcher_the_other_nodes_are_explained(tmp_path, program)
     assert [rank.counts("marker_api") for rank in ranks_in(tmp_path)] == [{"started": 1}] * 2
     assert "No data from ranks 2-3" in warnings_in(tmp_path)
     assert "hpcprof sees one node" in warnings_in(tmp_path)
+
+
+def test_a_worker_that_failed_and_one_that_was_killed(tmp_path):
+    run(HPCPROF, "-o", tmp_path, TORCHRUN, 2, "bash", "-c", "(($RANK)) && exit 3; kill -KILL $$", status=137)
+    ends = [(rank.info.end_state, rank.info.exit_code) for rank in ranks_in(tmp_path)]
+    assert ends == [("lost", None), ("exited", 3)]
+    assert "Rank 0: From in front of the launcher, hpcprof cannot see which signal" in warnings_in(tmp_path)
+
+
+@pytest.mark.parametrize(("options", "files"), [([], 3), (["--trace", "mpi_api"], 2)], ids=["events", "none"])
+def test_a_launcher_keeps_a_file_only_if_it_made_events(tmp_path, options, files):
+    script = f"import hpcprof, os; hpcprof.mark('launching'); os.system('{TORCHRUN} 2 true')"
+    run(HPCPROF, "-o", tmp_path, *options, sys.executable, "-c", script)
+    assert len(list(tmp_path.rglob("*.h5"))) == files
 
 
 def test_a_launcher_whose_ranks_are_all_elsewhere(tmp_path):

@@ -5,6 +5,8 @@ import os
 import shlex
 import shutil
 import signal
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -100,6 +102,21 @@ def test_mpirun_inside_a_job(cluster, tmp_path, mpi):
     ranks = ranks_in(tmp_path)
     assert [rank.info.rank for rank in ranks] == [0, 1, 2, 3]
     assert {rank.info.host for rank in ranks} == {"n1", "n2"}
+
+
+def test_each_signal_from_scancel_arrives_once(cluster, tmp_path):
+    srun = ["srun", "-N1", "--unbuffered", "--job-name=signals", HPCPROF, "-o", tmp_path]
+    counter = [sys.executable, ROOT / "tests/apps/count_signals.py"]
+    with started(*srun, *counter, env=cluster, stdin=subprocess.PIPE) as job:
+        assert job.stdout.readline() == "ready\n"
+        wait_until(lambda: list(tmp_path.rglob("*.h5")))
+        step = run("squeue", "-h", "-o", "%i.0", "--name=signals", env=cluster).stdout.strip()
+        for name in ("USR1", "INT", "TSTP", "CONT", "TERM"):
+            run("scancel", f"--signal={name}", step, env=cluster)
+            assert next(line for line in job.stdout if line.startswith("SIG")) == f"SIG{name}\n"
+        rest, _ = job.communicate("\n")
+    assert "SIG" not in rest
+    assert ranks_in(tmp_path)[0].info.exit_code == 0
 
 
 def test_tasks_that_never_met_are_explained(cluster, tmp_path):
