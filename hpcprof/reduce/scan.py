@@ -172,7 +172,7 @@ def _scan_rank(kinds: Sequence[ScanType], rank: Rank) -> Summaries:
         if streams[table].exhausted:
             del streams[table]
         for scan in scans:
-            if table in scan.reads:
+            if rows and table in scan.reads:
                 watermark = min((streams[name].watermark for name in scan.reads if name in streams), default=LATEST)
                 scan.add(table, rows, watermark)
     return Summaries({type(scan): scan.summary() for scan in scans})
@@ -191,8 +191,6 @@ class _Stream:
         self._ends = extents["greatest_end"].tolist()
         self._watermarks = rank.clock.to_common(np.minimum.accumulate(extents["least_start"][::-1])[::-1]).tolist()
         self._taken = 0
-        if not self._ends:
-            raise RankFileError(rank.file.path, f"damaged: {table} has no index")
 
     @property
     def exhausted(self) -> bool:
@@ -207,8 +205,9 @@ class _Stream:
         return int(self._watermarks[self._taken])
 
     def take(self) -> Columns:
+        """Where the reader leaves a damaged chunk out, the watermark lags by one, and the last take is empty."""
         self._taken += 1
         rows = next(self._chunks, None)
         if rows is None:
-            raise RankFileError(self._rank.file.path, f"damaged: {self._table} is shorter than its index")
+            return {}
         return on_common_timeline(self._table, without_time_between(rows), self._rank.clock)

@@ -124,10 +124,16 @@ def spoil_chunk(path, dataset, number):
         file.write(b"\xa5" * 4)
 
 
-def test_a_damaged_chunk_costs_only_its_own_rows(job):
+def test_a_damaged_chunk_costs_only_its_own_rows(job, capsys):
     spoil_chunk(job / "rank-1.h5", "mpi_api/bytes", 1)
     assert check_rank_1(job) == COUNT - CHUNK
-    assert any("rank-1.h5" in text for text in check_report(job)["warnings"])
+    assert check_report(job)["damaged_files"] == [
+        {"path": "rank-1.h5", "rank": 1, "reason": "a checksum fails", "lost_rows": {"mpi_api": CHUNK}}
+    ]
+    assert main(["merge", "-j1", str(job)]) == 0
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "rank-1.h5 is damaged (a checksum fails), so 16,384 rows of mpi_api" in shown
+    assert "The data is incomplete." in shown
 
 
 @pytest.mark.parametrize("dataset", ["chunk_index/least_start", "tail/0", "tail/1"])

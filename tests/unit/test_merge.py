@@ -105,7 +105,7 @@ def test_a_bad_file_is_named_and_the_others_merge(job, capsys):
     assert "rank-2.h5" in capsys.readouterr().out
 
 
-def test_a_file_that_fails_half_way_leaves_no_trace(tmp_path):
+def test_a_file_that_fails_half_way_keeps_its_first_half(tmp_path):
     job = HandmadeJob(tmp_path, 3, end=10**7)
     steps = range(0, 20_000 * 100, 100)
     for rank in job:
@@ -117,9 +117,10 @@ def test_a_file_that_fails_half_way_leaves_no_trace(tmp_path):
         file.seek(second_chunk.byte_offset)
         file.write(b"\xff" * 16)
     found = merged(tmp_path)
-    assert (found["missing_ranks"], found["unreadable_files"][0]["path"]) == ([2], "rank-2.h5")
-    assert waited(found) == [10 * len(steps), 0]
-    assert found["totals"]["mpi_api"]["by_name"][0]["count"] == 2 * len(steps)
+    assert (found["missing_ranks"], found["damaged_files"][0]["path"]) == ([], "rank-2.h5")
+    kept = 16384  # the first chunk
+    assert waited(found) == [10 * (len(steps) + kept), 10 * kept, 0]
+    assert found["totals"]["mpi_api"]["by_name"][0]["count"] == 2 * len(steps) + kept
 
 
 def test_the_newest_launch_is_taken_and_an_empty_one_is_explained(tmp_path):

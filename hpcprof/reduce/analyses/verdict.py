@@ -66,6 +66,7 @@ def _health(report: Report) -> Iterator[str]:
     if (
         report["missing_ranks"] != report["unselected_ranks"]
         or report["unreadable_files"]
+        or report["damaged_files"]
         or report["recording"]["dropped"]
     ):
         yield "The data is incomplete."
