@@ -58,11 +58,12 @@ class Slots:
     def holder(self, slot: str) -> Holder | None:
         """None for a slot that is half-written or damaged."""
         try:
-            with (self._folder / slot).open("rb") as file:
+            # Opening a FIFO would wait for a writer.
+            with os.fdopen(os.open(self._folder / slot, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
                 fields = json.loads(file.read(_MAX_SLOT_BYTES))
             endpoints = tuple((str(ipaddress.ip_address(address)), int(port)) for address, port in fields["endpoints"])
             holder = Holder(str(fields["clock"]), endpoints, bytes.fromhex(fields["secret"]))
-        except (OSError, ValueError, KeyError, TypeError):
+        except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
             return None
         usable = len(holder.secret) == len(self._me.secret) and all(0 < port < 65536 for _, port in endpoints)
         return holder if usable else None

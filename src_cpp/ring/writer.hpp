@@ -163,6 +163,7 @@ class RingWriter {
 
   // True once `tail` has moved. After one wait in vain it does not wait again until the collector shows life.
   bool wait_for_collector(uint64_t& tail) {
+    header_->head.store(head_, std::memory_order_release);  // a stray write may have hidden it from the collector
     const uint64_t before = tail;
     if (gave_up_at_ == before + 1) return false;
     const int64_t start = node_ns();

@@ -213,7 +213,7 @@ Outcome survive(uint64_t seed, bool noisy) {
   racing = false;
   racer.join();
 
-  // Once the noise stops recording goes on, unless the ring was full when its head was lost.
+  // Once the noise stops recording goes on.
   for (int round = 0; round < 8; ++round) {
     for (int count = 0; count < 100; ++count) sender.writer.row(NotesRow{}, TimeUnit::kNodeNs);
     harvest(true);
@@ -239,7 +239,7 @@ void noise_is_survived_noticed_and_recovered_from() {
     noticed += outcome.noticed, recovered += outcome.recovered;
   }
   std::printf("of %lu rings, %lu were called damaged and %lu recovered\n", seed, noticed, recovered);
-  CHECK(noticed * 10 > seed * 8 && recovered * 2 > seed);
+  CHECK(noticed * 10 > seed * 8 && recovered * 10 >= seed * 9);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 """Address files and samples as bad input. Nothing here opens a socket."""
 
+import os
 import random
 import warnings
 
@@ -23,6 +24,12 @@ def test_a_damaged_address_file_gives_a_usable_holder_or_none(tmp_path):
     assert None in found
     for holder in filter(None, found):
         assert len(holder.secret) == 32 and all(0 < port < 2**16 for _, port in holder.endpoints)
+    for content in (b"[" * 10_000, whole.replace(b"4000", b"4e900")):
+        slot.write_bytes(content)
+        assert child.holder(slot.name) is None
+    slot.unlink()
+    os.mkfifo(slot)
+    assert child.holder(slot.name) is None
 
 
 def absurd_trips(chance):
