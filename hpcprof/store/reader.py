@@ -22,7 +22,6 @@ from hpcprof.store.schema import FORMAT_NAME, FORMAT_VERSION, TABLES, Column
 
 Result = TypeVar("Result")
 
-_ESSENTIAL = ("names", "name_bytes", "facts")  # no other row means anything without all of theirs
 _LEAST_CHUNK_BYTES = 8  # that a chunk takes up in a file, with its share of the indexes
 _RETRIES = 3
 _RECENT_SECONDS = 10
@@ -165,8 +164,16 @@ class RankReader:
         """No rows where it cannot be read."""
         size = TABLES[table].chunk_rows
         count = min(size, self._snapshot.sealed[table] - number * size)
+        if count < size and (spare := self._snapshot.spare.get(table)):
+            return {column.name: spare[column.name] for column in columns}
         try:
+            written = self._written.get((table, number), 0) if TABLES[table].has_intervals else 0
             rows = self._patiently(self._read_chunk, table, columns, number * size, count)
+            # A page of HDF5's index that is out of date has a sound checksum, and hides a chunk.
+            if any(
+                written >> _place(table, column.name) & 1 and self._is_blank(table, column, rows) for column in columns
+            ):
+                raise ValueError("a chunk is missing")
             if "end" in rows and self._indexed(table)[number] not in (None, _extent(rows)):
                 raise ValueError("times that differ from its index")
         except hdf5.DAMAGE as error:
@@ -174,8 +181,13 @@ class RankReader:
             return {column.name: _defaults(column, 0) for column in columns}
         return rows
 
+    def _is_blank(self, table: str, column: Column, rows: Columns) -> bool:
+        """Whether the file has the column, and these rows of it are what a chunk that was never written gives."""
+        blank = rows["start"] if column.encoding == "since_start" else codec.stored_default(column)
+        return bool((rows[column.name] == blank).all()) and self._dataset(table, column) is not None
+
     def _lose(self, table: str, number: int, rows: int, error: Exception) -> None:
-        if table in _ESSENTIAL:
+        if table in tail.ESSENTIAL:
             raise ValueError(f"its {'facts' if table == 'facts' else 'names'} are lost ({hdf5.explain(error)})")
         if table != "chunk_index":  # which the chunks themselves make up for
             self._losses.note(table, number, rows, hdf5.explain(error))
@@ -189,6 +201,12 @@ class RankReader:
                 stored = hdf5.read_rows(dataset, column.dtype, first, count)
                 rows[column.name] = codec.decode(column, stored, rows.get("start"))
         return rows
+
+    @cached_property
+    def _written(self) -> dict[tuple[str, int], int]:
+        rows = self.read("chunk_index", ["table", "chunk", "written"])
+        chunks = zip(self.names[rows["table"]], rows["chunk"].tolist(), strict=True)
+        return dict(zip(chunks, rows["written"].tolist(), strict=True))
 
     def _dataset(self, table: str, column: Column) -> Any:
         """Opens a column at its first use: opening them all would take longer than reading a small file."""
@@ -276,6 +294,10 @@ def _touching(starts: Array, ends: Array, start: int | None, end: int | None) ->
     if end is not None:
         keep &= starts <= end
     return keep
+
+
+def _place(table: str, name: str) -> int:
+    return [column.name for column in TABLES[table].columns].index(name)
 
 
 def _extent(rows: Columns) -> tuple[int, int]:

@@ -338,7 +338,11 @@ _SUPPORTING = (
     Table("facts", (_text("key"), _text("value")), from_probes=False),
     Table(
         "chunk_index",
-        (_text("table"), Column("chunk", "i8"), Column("least_start", "i8"), Column("greatest_end", "i8")),
+        (
+            _text("table"),
+            *(Column(name, "i8") for name in ("chunk", "least_start", "greatest_end")),
+            Column("written", "u8"),  # bit n: the table's n-th column holds more than its default in this chunk
+        ),
         from_probes=False,
     ),
     # Name n is the next `length[n]` bytes of `name_bytes`. Name 0 is the empty one.

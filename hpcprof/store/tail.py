@@ -8,7 +8,7 @@ import dataclasses
 import json
 import struct
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hpcprof.store import codec
 from hpcprof.store.codec import Columns
@@ -16,6 +16,7 @@ from hpcprof.store.info import OpenCall, Status, from_json
 from hpcprof.store.schema import TABLES
 
 SLOTS = ("tail/0", "tail/1")
+ESSENTIAL = ("names", "name_bytes", "facts")  # no other row means anything without all of theirs
 _FRAME = struct.Struct("<II")  # length and CRC-32 of the body
 _BODY = struct.Struct("<QI")  # the flush's number and the length of the JSON; the column blocks follow that
 
@@ -27,17 +28,22 @@ class Snapshot:
     sealed: dict[str, int]  # rows of each table that are in its datasets
     newest: dict[str, Columns]  # the rows after those
     status: Status
+    # A copy of the last chunk of each essential table. Closing writes those last, so any cut takes them.
+    spare: dict[str, Columns] = field(default_factory=dict)
 
 
 def pack(snapshot: Snapshot) -> bytes:
     blocks: list[bytes] = []
     layout = {}
-    for name, rows in snapshot.newest.items():
+    for name, rows in (snapshot.newest | snapshot.spare).items():
         packed = {column.name: codec.compress(codec.encode(column, rows)) for column in TABLES[name].columns}
         layout[name] = {"rows": codec.row_count(rows), "blocks": {key: len(block) for key, block in packed.items()}}
         blocks += packed.values()
     status = dataclasses.asdict(snapshot.status)
-    text = json.dumps({"closed": snapshot.closed, "sealed": snapshot.sealed, "newest": layout, "status": status})
+    part = "spare" if snapshot.spare else "newest"  # only a closed file has the one, and it lacks the other
+    text = json.dumps(
+        {"closed": snapshot.closed, "sealed": snapshot.sealed, "newest": {}, part: layout, "status": status}
+    )
     body = b"".join([_BODY.pack(snapshot.number, len(text)), text.encode("ascii"), *blocks])
     return _FRAME.pack(len(body), zlib.crc32(body)) + body
 
@@ -51,7 +57,7 @@ def unpack_newest(slots: list[bytes]) -> Snapshot:
     offset = _BODY.size + text_length
     header = json.loads(body[_BODY.size : offset])
     newest = {}
-    for name, layout in header["newest"].items():
+    for name, layout in header.get("spare", header["newest"]).items():
         blocks = {}
         for column, length in layout["blocks"].items():
             blocks[column] = body[offset : offset + length]
@@ -63,6 +69,8 @@ def unpack_newest(slots: list[bytes]) -> Snapshot:
     sealed = {name: rows for name, rows in header["sealed"].items() if name in TABLES}
     if not all(isinstance(rows, int) and rows >= 0 for rows in sealed.values()):
         raise ValueError("its counts of rows are not possible")
+    if "spare" in header:
+        return Snapshot(number, True, sealed, {}, status, newest)
     return Snapshot(number, bool(header["closed"]), sealed, newest, status)
 
 

@@ -48,6 +48,7 @@ class RankWriter:
         self._file.swmr_mode = True
         self.descriptor: int | None = self._file.id.get_vfd_handle()  # None once closed
         self._flushes = 0
+        self._spare: dict[str, Columns] = {}
         self._names: dict[bytes, int] = {}
         self._new_names: list[bytes] = []
         self._facts: dict[str, str] = {}
@@ -85,6 +86,7 @@ class RankWriter:
             if table.has_intervals:
                 self._seal(name, partial=True)
         self._store_facts_and_names()
+        self._spare = {name: rows for name in tail.ESSENTIAL if (rows := self._tables[name].pending())}
         for name in TABLES:
             self._seal(name, partial=True)
         for _ in self._slots:  # both, so that damage to one cannot bring back an earlier state unnoticed
@@ -93,9 +95,9 @@ class RankWriter:
         self._file.close()
 
     def _seal(self, table: str, partial: bool) -> None:
-        for chunk, rows in self._tables[table].seal(partial):
+        for chunk, rows, written in self._tables[table].seal(partial):
             if TABLES[table].has_intervals:
-                extent = {"least_start": rows["start"].min(), "greatest_end": rows["end"].max()}
+                extent = {"least_start": rows["start"].min(), "greatest_end": rows["end"].max(), "written": written}
                 self.append("chunk_index", {"table": self.intern(table), "chunk": chunk, **extent})
 
     def _store_facts_and_names(self) -> None:
@@ -117,7 +119,8 @@ class RankWriter:
             if rows:
                 newest[name] = rows
         sealed = {name: table.sealed for name, table in self._tables.items() if table.sealed}
-        frame = np.frombuffer(tail.pack(tail.Snapshot(self._flushes, closed, sealed, newest, status)), np.uint8)
+        snapshot = tail.Snapshot(self._flushes, closed, sealed, newest, status, self._spare)
+        frame = np.frombuffer(tail.pack(snapshot), np.uint8)
         slot = self._slots[self._flushes % len(self._slots)]
         if len(slot) < len(frame):
             slot.resize((-(-len(frame) // _TAIL_CHUNK_BYTES) * _TAIL_CHUNK_BYTES,))
@@ -150,8 +153,8 @@ class _TableWriter:
             self._parts = deque([codec.join(list(self._parts))])
         return codec.join([*self._parts, *([extra] if extra else [])])
 
-    def seal(self, partial: bool) -> list[tuple[int, Columns]]:
-        """Writes every full chunk, and with `partial` the rest. Returns each one's number and rows."""
+    def seal(self, partial: bool) -> list[tuple[int, Columns, int]]:
+        """Writes every full chunk, and with `partial` the rest. Returns each one's number, rows and written columns."""
         size = self._table.chunk_rows
         count = self._waiting if partial else self._waiting // size * size
         if not count:
@@ -160,8 +163,8 @@ class _TableWriter:
             dataset.set_extent((self.sealed + count,))
         chunks = []
         for first in range(self.sealed, self.sealed + count, size):
-            chunks.append((first // size, self._take(min(size, self._waiting))))
-            self._write_chunk(first, chunks[-1][1])
+            rows = self._take(min(size, self._waiting))
+            chunks.append((first // size, rows, self._write_chunk(first, rows)))
         self.sealed += count
         self._dirty = True
         return chunks
@@ -184,8 +187,9 @@ class _TableWriter:
                 dataset.flush()
             self._dirty = False
 
-    def _write_chunk(self, offset: int, rows: Columns) -> None:
-        for column, dataset in zip(self._table.columns, self._datasets, strict=True):
+    def _write_chunk(self, offset: int, rows: Columns) -> int:
+        written = 0
+        for place, (column, dataset) in enumerate(zip(self._table.columns, self._datasets, strict=True)):
             stored = codec.encode(column, rows)
             default = codec.stored_default(column)
             if len(stored) < self._table.chunk_rows:
@@ -194,6 +198,8 @@ class _TableWriter:
             # HDF5 reads a chunk that was never written as the fill value.
             if stored[0] != default or data != codec.compress_constant(stored[:1].tobytes(), len(stored)):
                 dataset.write_direct_chunk((offset,), data)
+                written |= 1 << place
+        return written
 
 
 def _create_column(group: h5py.Group, column: Column, chunk_rows: int) -> Any:

@@ -136,6 +136,21 @@ def test_a_damaged_chunk_costs_only_its_own_rows(job, capsys):
     assert "The data is incomplete." in shown
 
 
+def test_a_closed_file_that_is_cut_short_keeps_its_earlier_chunks(job):
+    with h5py.File(job / "rank-1.h5") as file:
+        cut = file["mpi_api/start"].id.get_chunk_info(2).byte_offset
+    os.truncate(job / "rank-1.h5", cut)
+    assert check_rank_1(job) == 2 * CHUNK
+    assert check_report(job)["damaged_files"][0]["lost_rows"]["mpi_api"] == COUNT - 2 * CHUNK
+
+
+def test_a_chunk_that_is_missing_is_not_taken_for_zeros(job):
+    with h5py.File(job / "rank-1.h5", "r+") as file:
+        file["mpi_api/bytes"].resize((CHUNK,))
+        file["mpi_api/bytes"].resize((COUNT,))
+    assert check_rank_1(job) == CHUNK
+
+
 @pytest.mark.parametrize("dataset", ["chunk_index/least_start", "tail/0", "tail/1"])
 def test_what_the_file_holds_twice_may_be_damaged_once(job, dataset):
     with h5py.File(job / "rank-1.h5", "r+") as file:
@@ -159,7 +174,7 @@ def foreign(path, libver):
         (lambda path, whole: path.symlink_to("nowhere"), "no such file"),
         (lambda path, whole: path.write_text("some text"), "damaged: not an HDF5 file"),
         (lambda path, whole: path.write_bytes(bytes(len(whole))), "damaged: it begins with zeros"),
-        (lambda path, whole: path.write_bytes(whole[:-50_000]), "cut short by 50,000 bytes"),
+        (lambda path, whole: path.write_bytes(whole[:1000]), "cut short by "),
         (lambda path, whole: foreign(path, "earliest"), "an HDF5 file, but not a rank file"),
         (lambda path, whole: foreign(path, "latest"), "an HDF5 file, but not a rank file"),
     ],
@@ -193,7 +208,7 @@ def test_a_dataset_of_the_wrong_kind(job, instead):
         with h5py.File(job / "rank-1.h5", "r+", libver="v110") as file:
             del file[name]
             file.create_dataset(name, **instead) if instead else file.create_group(name)
-        assert check_rank_1(job) == (COUNT if name in ("chunk_index/chunk", "tail/0") else 0)
+        assert check_rank_1(job) == (COUNT if name in ("names/length", "chunk_index/chunk", "tail/0") else 0)
 
 
 @pytest.mark.parametrize(
