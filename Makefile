@@ -1,5 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
+# Many tests mostly wait, so even two cores serve three.
+TEST_JOBS ?= 3
 BIN := $(abspath $(VENV))/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find hpcprof src_cpp -type f -not -name '*.pyc')
 NATIVE := $(shell find hpcprof src_cpp tests analysis -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu')
@@ -19,7 +21,7 @@ demo: $(VENV)/demo.installed ## Record a small MPI and OpenCL job with one slow 
 test: $(VENV)/test.installed ## Run all the tests
 	rm -rf build/ranks
 	$(MPIEXEC) -n 3 "$(BIN)/hpcprof" -o build/ranks "$(BIN)/pytest" -q --with-mpi -p no:cacheprovider tests/ranks
-	"$(BIN)/pytest" -q
+	"$(BIN)/pytest" -q -n $(TEST_JOBS) --dist loadfile
 
 lint: $(VENV)/lint.installed ## Check style and types
 	"$(BIN)/ruff" check

@@ -100,7 +100,7 @@ class Rank:
                 if table == "devices":
                     self._note_gpus(rows)
         if batch.damaged:
-            self.warn(f"Some events are missing: process {batch.pid} overwrote its ring, or could not share it.")
+            self.warn("Some events are missing: a process overwrote its ring, or could not share it.")
         if batch.process in self._live and batch.dropped > self._live[batch.process].dropped:
             self._may_have_progressed = True
         self._live[batch.process] = batch

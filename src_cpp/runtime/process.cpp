@@ -251,7 +251,7 @@ void complain_of_no_ring() {
   if (told && !settings.collection) return;
   if (!told && errno == ECONNREFUSED) {
     if (shares_network_with_supervisor()) return;  // which has said that the recorder is gone
-    cause = "the recorder has ended, or is in another network namespace";
+    cause = "the recorder has ended, or is on another node or in another network namespace";
   }
   warn("process %d is not being recorded: %s", getpid(), cause);
 }

@@ -67,7 +67,10 @@ pid_t start_application(char** command, const InheritedSignals& signals, const c
     // A launcher that kills its task means the application.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != supervisor) raise(SIGKILL);
-    if (library) inject_probes(library, socket_name);
+    if (library) {
+      inject_probes(library, socket_name);
+      allow_stacks();
+    }
     sigaction(SIGCHLD, &signals.child_action, nullptr);
     sigprocmask(SIG_SETMASK, &signals.mask, nullptr);
     execvp(*command, command);

@@ -1,5 +1,6 @@
 #include "supervisor/environment.hpp"
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "generated/options.hpp"
@@ -64,6 +65,11 @@ void set_window(int64_t start_ns) {
   if (!delay && !duration) return;
   const long long from = start_ns + (delay ? nanoseconds(delay) : 0);
   setenv(kWindowVariable, format("%lld %lld", from, duration ? from + nanoseconds(duration) : kNever + 0LL), 1);
+}
+
+void allow_stacks() {
+  const char* after = variable(kStacksAfterVariable);
+  if (!after || nanoseconds(after) > 0) prctl(PR_SET_PTRACER, getppid());
 }
 
 void inject_probes(const char* library, const char* socket_name) {

@@ -14,4 +14,7 @@ void name_as_tool(const char* library);
 // Turns --delay and --duration into times, for the probes and the recorder alike.
 void set_window(int64_t start_ns);
 
+// Under Yama, lets the parent's other children look into this process. An MPI library's later setting replaces it.
+void allow_stacks();
+
 }  // namespace hpcprof

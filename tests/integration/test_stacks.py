@@ -27,6 +27,13 @@ def line_of(source, text):
     return next(n for n, line in enumerate((APPS / source).read_text().splitlines(), 1) if text in line)
 
 
+@pytest.mark.parametrize(("after", "allowed"), [("30s", 1), ("0", 0)])
+def test_yama_is_told_of_the_supervisor_only_where_stacks_are_wanted(tmp_path, after, allowed):
+    trace = (need("strace"), "-f", "-e", "trace=prctl", "-o", tmp_path / "calls")
+    parent = run(*trace, HPCPROF, "-o", tmp_path, "--stacks-after", after, "sh", "-c", "echo $PPID").stdout.strip()
+    assert (tmp_path / "calls").read_text().count(f"PR_SET_PTRACER, {parent}") == allowed
+
+
 def live_stacks(folder):
     with suppress(HpcprofError):
         files = [file for file in map(inspect, folder.rglob("rank-*.h5")) if isinstance(file, RankFile)]
