@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hpcprof.reduce.analyses import hang, ranks, verdict
+from hpcprof.reduce.analyses import hang, ranks, stops, verdict
 from hpcprof.reduce.analyses.stacks import group_stacks
 from hpcprof.reduce.exchange import local_workers
 from hpcprof.reduce.job import Job, open_job
@@ -33,6 +33,7 @@ def read_status(directory: Path, jobs: int | None = None) -> Report:
         summaries = scan_job(job, workers, plan, [ranks.RankScan, PositionScan], "reading the ranks' last events")
     report: Report = {}
     ranks.describe_ranks(job, summaries, report)
+    stops.describe_stops(job, summaries, report)
     files = {file.info.rank: file for file in job.launch.files}
     for rank in report["ranks"]:
         rank["heartbeat_age_ns"] = max(0, time.time_ns() - files[rank["rank"]].last_wall_ns)
@@ -63,6 +64,7 @@ def _verdict(report: Report) -> Iterator[str]:
 def _warnings(job: Job, report: Report) -> Iterator[str]:
     if older := report["launch"]["older"]:
         yield f"The folder holds {len(older) + 1} launches. This is the newest, {job.launch.key}."
+    yield from stops.about_stops(report)
     if unreadable := report["unreadable_files"]:
         first = unreadable[0]
         yield sentence(f"Left out {counted(len(unreadable), 'file')}, such as {first['path']}: {first['reason']}")

@@ -10,6 +10,7 @@ from pathlib import Path
 from hpcprof.errors import HpcprofError, RankFileError
 from hpcprof.store.info import RankInfo, Status
 from hpcprof.store.reader import RankReader
+from hpcprof.store.stops import reason_for, stops_in
 
 # A recorder flushes every second. The margin covers wall clocks that differ, and a file system's caching.
 _MAYBE_ALIVE_NS = 60 * 10**9
@@ -40,6 +41,7 @@ class Launch:
 
 
 Inspection = RankFile | RankFileError
+Inspector = Callable[[Sequence[Path]], Iterable[Inspection]]
 
 
 def inspect(path: Path) -> Inspection:
@@ -50,9 +52,7 @@ def inspect(path: Path) -> Inspection:
         return error
 
 
-def newest_launch(
-    directory: Path, inspect_all: Callable[[Sequence[Path]], Iterable[Inspection]] = lambda paths: map(inspect, paths)
-) -> Launch:
+def newest_launch(directory: Path, inspect_all: Inspector = lambda paths: map(inspect, paths)) -> Launch:
     """`inspect_all` applies `inspect` to each path, in parallel if the caller has the means."""
     found = list(inspect_all(find_rank_files(directory)))
     readable = [item for item in found if isinstance(item, RankFile)]
@@ -65,7 +65,7 @@ def newest_launch(
     elsewhere = {file.path.parent for group in older for file in group} - {file.path.parent for file in files}
     return Launch(
         key=files[0].info.run,
-        files=_settle_unfinished(sorted(files, key=lambda file: file.info.rank)),
+        files=_settle_unfinished(sorted(files, key=lambda file: file.info.rank), inspect_all),
         unreadable=[error for error in unreadable if Path(error.path).parent not in elsewhere],
         older=[group[0].info.run for group in older],
     )
@@ -76,7 +76,11 @@ def find_rank_files(directory: Path) -> list[Path]:
         raise HpcprofError(f"{directory}: {'not a folder' if directory.exists() else 'no such folder'}")
     paths = sorted(path for path in directory.rglob("rank-*.h5") if path.stem.removeprefix("rank-").isdecimal())
     if not paths:
-        raise HpcprofError(f"{directory}: holds no rank files (rank-<n>.h5); record some with `hpcprof -o DIR APP`")
+        stop = next((stop for note in directory.rglob("rank-*.stopped-*") for stop in stops_in(note.parent)), None)
+        why = (
+            f"they could not be written ({reason_for(stop.cause)})" if stop else "record some with `hpcprof -o DIR APP`"
+        )
+        raise HpcprofError(f"{directory}: holds no rank files (rank-<n>.h5); {why}")
     return paths
 
 
@@ -116,7 +120,7 @@ def _refuse_duplicates(files: list[RankFile]) -> None:
             )
 
 
-def _settle_unfinished(files: list[RankFile]) -> list[RankFile]:
+def _settle_unfinished(files: list[RankFile], inspect_all: Inspector) -> list[RankFile]:
     """A file that was never closed belongs to a rank that still runs, or to one whose recorder was killed."""
     unfinished = [file for file in files if file.info.end_state == "running"]
     silent = {file.path: file for file in unfinished if time.time_ns() - file.last_wall_ns < _MAYBE_ALIVE_NS}
@@ -126,11 +130,10 @@ def _settle_unfinished(files: list[RankFile]) -> list[RankFile]:
     while silent and not last_look:
         time.sleep(0.25)
         last_look = time.monotonic() > deadline
-        for path, before in list(silent.items()):
-            now = inspect(path)
-            if isinstance(now, RankFile) and now.status.time_ns != before.status.time_ns:
-                alive[path] = now
-                del silent[path]
+        for now in list(inspect_all(list(silent))):
+            if isinstance(now, RankFile) and now.status.time_ns != silent[now.path].status.time_ns:
+                alive[now.path] = now
+                del silent[now.path]
     for file in unfinished:
         file.info = dataclasses.replace(file.info, end_state="lost")
     return [alive.get(file.path, file) for file in files]

@@ -3,6 +3,8 @@
 It is an empty file with all that it says in its name, because a full disk or a spent quota still takes a name.
 """
 
+import errno
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +26,11 @@ class Stop(NamedTuple):
     def name(self) -> str:
         ending = f".{self.end_state}-{self.exit_code}" if self.end_state else ""
         return f"rank-{self.rank}.stopped-{self.cause}.lost-{self.lost}{ending}"
+
+
+def reason_for(cause: str) -> str:
+    number = getattr(errno, cause, None)
+    return os.strerror(number) if isinstance(number, int) else "the recorder failed; see the job's output"
 
 
 def stops_in(folder: Path) -> Iterator[Stop]:

@@ -15,6 +15,7 @@ from support.recorded import ranks_in
 from support.steps import build_steps, wait_for_files
 
 from hpcprof.reduce.pipeline import reduce_locally
+from hpcprof.reduce.status import read_status
 from hpcprof.store.reader import RankReader
 
 
@@ -103,6 +104,8 @@ def test_a_disk_that_fills_keeps_what_was_flushed_and_counts_the_rest(tmp_path, 
             fill(disk)
             output, errors = release(job, tmp_path / "go")
         report = reduce_locally(disk / "out", 1)
+        status = read_status(disk / "out", 1)
+    assert status["verdict"] == ["The job has ended normally."] and "No space left" in status["warnings"][0]
     assert output == "301000\n" * 2
     assert "No space left on device" in only_warning(errors)
     assert accounts(report) == [(301_000, "exited", 0)] * 2
@@ -225,3 +228,9 @@ def test_nodes_that_cannot_reach_each_other_warn_once_and_use_the_wall_clock(tmp
     assert accounts(report) == [(10, "exited", 0)] * 3
     assert [clock["method"] for clock in report["clocks"]] == ["reference", "wall", "wall"]
     assert any("no answer over UDP" in warning for warning in report["warnings"])
+
+
+def test_a_folder_with_only_a_note_says_why_it_has_no_rank_files(tmp_path):
+    (tmp_path / "launch").mkdir()
+    (tmp_path / "launch/rank-0.stopped-ENOSPC.lost-12.exited-0").touch()
+    assert "could not be written (No space left on device)" in run(HPCPROF, "merge", tmp_path, status=1).stderr

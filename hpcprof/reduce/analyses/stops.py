@@ -1,14 +1,14 @@
 """What the rank files cannot say of themselves: that they end too early, and what is absent for that."""
 
-import errno
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 
+from hpcprof.reduce.job import Job
 from hpcprof.reduce.results import Report, Results
+from hpcprof.reduce.scan import Summaries
 from hpcprof.reduce.standstill.position import PositionScan
 from hpcprof.reduce.wording import counted, duration, rank_list
-from hpcprof.store.stops import stops_in
+from hpcprof.store.stops import reason_for, stops_in
 
 # A recorder flushes once a second, and a launcher ends a job's ranks within a few seconds of each other.
 _EARLY_NS = 3 * 10**9
@@ -16,8 +16,12 @@ _DEVICE_TABLES = {"kernel_dispatch", "memory_copy", "cuda_api", "hip_api", "open
 
 
 def describe(results: Results, report: Report) -> None:
+    describe_stops(results.job, results.summaries, report)
+
+
+def describe_stops(job: Job, summaries: Summaries, report: Report) -> None:
     """Corrects the ranks' entries, so it comes before all that reads them."""
-    files = results.job.launch.files
+    files = job.launch.files
     homes = {file.info.rank: file.path.parent for file in files}
     ranks = {rank["rank"]: rank for rank in report["ranks"]}
     found = {
@@ -42,30 +46,28 @@ def describe(results: Results, report: Report) -> None:
             rank["dropped"] += stop.lost
             # It went on from where it was last seen, so that says nothing of a hang or of how it ended.
             rank["open_calls"] = []
-            results.summaries.of(PositionScan).pop(number, None)
+            summaries.of(PositionScan).pop(number, None)
             if stop.end_state:
                 rank["end_state"], rank["exit_code"] = stop.end_state, stop.exit_code
 
 
 def add_warnings(results: Results, report: Report) -> None:
-    report["warnings"][:0] = [*_about_stops(report), *_about_silence(report)]
+    report["warnings"][:0] = [*about_stops(report), *_about_silence(report)]
     report["warnings"] += _about_devices(results, report)
 
 
-def _about_stops(report: Report) -> Iterator[str]:
+def about_stops(report: Report) -> Iterator[str]:
     by_cause = defaultdict(list)
     for stop in report["stopped_recordings"]:
         by_cause[stop["cause"]].append(stop)
     for cause, stops in by_cause.items():
-        number = getattr(errno, cause, None)
-        reason = os.strerror(number) if isinstance(number, int) else "the recorder failed; see the job's output"
         first = min(stop["recorded_ns"] for stop in stops)
         when = f"after {duration(first)}" if first else "at the start"
         lost = counted(sum(stop["lost"] for stop in stops), "event")
         final = all(stop["lost_is_final"] for stop in stops)
         yield (
             f"Recording stopped on {rank_list(stop['rank'] for stop in stops)}{', first' if len(stops) > 1 else ''} "
-            f"{when} ({reason}). The job went on, with {'' if final else 'at least '}{lost} lost."
+            f"{when} ({reason_for(cause)}). The job went on, with {'' if final else 'at least '}{lost} lost."
         )
 
 
