@@ -21,5 +21,15 @@ class DamageWarning(UserWarning):
     """A rank file was left out, or some of its rows."""
 
 
+class TraceError(HpcprofError):
+    """Another tool's trace that cannot be imported. `place` is a line, a byte or the like, and may be empty."""
+
+    def __init__(self, path: object, place: str, cause: str) -> None:
+        super().__init__(str(path), place, cause)
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, self.args))
+
+
 class CollectorWarning(UserWarning):
     """Something that an hpcprof.Collector could not record."""

@@ -31,6 +31,7 @@ class RankInfo:
     exit_code: int | None = None  # 128 plus the signal's number after a signal, as in a shell
     mpi_joined_late: bool = False  # its counts of collectives and messages began after MPI_Init
     selected_ranks: str = ""  # what --ranks was given, as in "0-3,7"
+    imported: dict[str, Any] = field(default_factory=dict)  # where it came from; empty for a recording
 
 
 @dataclass

@@ -1,0 +1,101 @@
+"""An import, in order: read every file, settle the ranks, write their files, and only then let them appear in DIR."""
+
+import contextlib
+import itertools
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from hpcprof.errors import HpcprofError, TraceError
+from hpcprof.importers.assembly import Order, write_rank
+from hpcprof.importers.formats import formats, read_file
+from hpcprof.importers.ranks import Placed, place
+from hpcprof.importers.source import Found, find_files
+from hpcprof.importers.trace import Contents
+from hpcprof.reduce.exchange import Mail, local_workers
+
+
+@dataclass
+class Outcome:
+    folder: Path
+    ranks: list[Placed]
+    files: list[Contents]
+    unknown: list[Path]  # files inside a folder that are of no known format
+
+
+def import_traces(
+    paths: Sequence[Path], directory: Path, jobs: int | None = None, scratch: Path | None = None
+) -> Outcome:
+    found = find_files(paths)
+    jobs = jobs or len(os.sched_getaffinity(0))
+    with (
+        tempfile.TemporaryDirectory(prefix="hpcprof-import-", dir=scratch) as spools,
+        local_workers(jobs, scratch) as workers,
+    ):
+        results = list(workers.map("reading traces", partial(_read, Path(spools)), found))
+        files = [contents for contents in results if contents]
+        ranks = place([part for contents in files for part in contents.parts], [reader.NAME for reader in formats()])
+        if not ranks:
+            what = "no events that hpcprof can use" if files else f"no trace in a known format ({_known()})"
+            raise HpcprofError(f"{', '.join(map(str, paths))}: {what}")
+        with _staged(directory) as (staging, folder):
+            list(workers.map("writing rank files", _write, _orders(ranks, files, staging, folder.name)))
+    unknown = [item.path for item, contents in zip(found, results, strict=True) if not contents]
+    return Outcome(folder, ranks, files, unknown)
+
+
+def _known() -> str:
+    return ", ".join(reader.NAME for reader in formats())
+
+
+def _read(spools: Path, item: Found, mail: Mail) -> Contents | None:
+    contents = read_file(item.path, spools)
+    if item.named and not contents:
+        raise TraceError(item.path, "", f"not a trace in a known format ({_known()})")
+    return contents
+
+
+def _write(order: Order, mail: Mail) -> None:
+    write_rank(order)
+
+
+def _orders(ranks: list[Placed], files: list[Contents], staging: Path, run: str) -> list[Order]:
+    size = max(ranks[-1].rank + 1, *(part.size for placed in ranks for part in placed.parts))
+    warnings = {file.path: [f"{file.path.name}: {clause}." for clause in file.warnings] for file in files}
+    now = time.time_ns()
+    return [
+        Order(
+            placed,
+            staging / f"rank-{placed.rank}.part",
+            run,
+            size,
+            now,
+            [sentence for part in placed.parts for sentence in warnings[part.path]],
+        )
+        for placed in ranks
+    ]
+
+
+@contextlib.contextmanager
+def _staged(directory: Path) -> Iterator[tuple[Path, Path]]:
+    """A folder to write in, and the name that it gets on success. Until then no reader sees a rank file in it."""
+    made = [path for path in (directory, *directory.parents) if not path.exists()]
+    folder = next(path for n in itertools.count(1) if not (path := directory / f"import-{n}").exists())
+    staging = directory / f".{folder.name}.{os.getpid()}"
+    try:
+        staging.mkdir(parents=True)
+        yield staging, folder
+        for path in list(staging.iterdir()):
+            path.rename(path.with_suffix(".h5"))
+        staging.rename(folder)
+    except BaseException:
+        shutil.rmtree(staging, ignore_errors=True)
+        for path in made:
+            with contextlib.suppress(OSError):
+                path.rmdir()
+        raise
