@@ -99,7 +99,7 @@ class _Inflated(io.RawIOBase):
         except EOFError:
             self._source.cut_short = True
             return 0
-        except (gzip.BadGzipFile, isal_zlib.IsalError) as error:
+        except (gzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise self._source.error(f"byte {self._given:,}", f"the gzip stream is damaged ({error})") from None
         self._given += len(data)
         if self._given > self._limit:
