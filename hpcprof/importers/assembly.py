@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from hpcprof.errors import TraceError
 from hpcprof.importers.ranks import Placed
 from hpcprof.importers.trace import Part
 from hpcprof.record.variables import REPORTED
 from hpcprof.store.info import RankInfo, Status
+from hpcprof.store.limits import check_facts
 from hpcprof.store.schema import TABLES
 from hpcprof.store.writer import RankWriter
 
@@ -28,11 +30,17 @@ class Order:
 
 def write_rank(order: Order) -> None:
     parts = order.placed.parts
-    writer = RankWriter(order.path, _info(order))
+    info = _info(order)
+    status = Status(max(part.last_ns for part in parts), dropped=sum(part.dropped for part in parts))
+    try:
+        check_facts(info, status)
+    except ValueError as error:
+        raise TraceError(parts[0].path, f"events from {info.start_ns} to {status.time_ns} ns", str(error)) from None
+    writer = RankWriter(order.path, info)
     pid = max(part.pid for part in parts)
     for part in parts:
         _copy(part, writer, pid)
-    writer.close(Status(max(part.last_ns for part in parts), dropped=sum(part.dropped for part in parts)))
+    writer.close(status)
 
 
 def _info(order: Order) -> RankInfo:

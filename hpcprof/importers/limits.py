@@ -7,5 +7,4 @@ DECOMPRESSED_BYTES = 1 << 40
 COMPRESSION_RATIO = 500
 RATIO_FROM_BYTES = 256 << 20
 PROCESSES = 65536  # in one file
-RANKS = 1 << 24
 TIME_NS = 1 << 61  # the year 2043 on the wall clock

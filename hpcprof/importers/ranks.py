@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcprof.errors import HpcprofError, TraceError
-from hpcprof.importers import limits
 from hpcprof.importers.trace import Part
+from hpcprof.store.limits import MOST_RANKS
 
 _RANK_IN_PATH = re.compile(r"(?<![a-z])rank[-_.=]?([0-9]{1,7})(?![0-9])", re.IGNORECASE)
 
@@ -57,7 +57,7 @@ def place(parts: Sequence[Part], preference: Sequence[str]) -> list[Placed]:
 def _claim(part: Part, alone: bool) -> tuple[int | None, str]:
     if part.rank is None:
         return _rank_in(part.path) if alone else None, "path"
-    if not 0 <= part.rank < limits.RANKS:
+    if not 0 <= part.rank < MOST_RANKS:
         raise TraceError(part.path, "", f"{part.rank} is not a possible rank")
     return part.rank, "trace"
 

@@ -13,6 +13,7 @@ import numpy as np
 from hpcprof.importers import limits
 from hpcprof.importers.source import Source
 from hpcprof.store.codec import Columns, row_count, take
+from hpcprof.store.limits import Limits
 from hpcprof.store.schema import CATEGORIES, TABLES
 
 _BUFFERED_ROWS = 16384
@@ -82,9 +83,13 @@ class Process:
         """
         arrays = {name: self._column(table, name, values) for name, values in columns.items()}
         rows = dict(zip(arrays, map(np.atleast_1d, np.broadcast_arrays(*arrays.values())), strict=True))
-        if TABLES[table].has_intervals:
-            rows = self._note_events(table, rows)
+        columns_given = [TABLES[table].column(name) for name in rows]
+        if (impossible := Limits(len(self._texts)).impossible(table, columns_given, rows)) is not None:
+            self._trace.skip("records with impossible times or values", int(impossible.sum()))
+            rows = take(rows, ~impossible)
         if row_count(rows):
+            if table in CATEGORIES:
+                self._note_events(table, rows)
             with self.part.spool.open("ab") as file:
                 pickle.dump((table, rows, self._texts[self._spooled_texts :]), file)
             self._spooled_texts = len(self._texts)
@@ -110,21 +115,14 @@ class Process:
                 f"the {name} of a {table} event", f"not a possible value ({error})"
             ) from None
 
-    def _note_events(self, table: str, rows: Columns) -> Columns:
-        start, end = rows["start"], rows["end"]
-        possible = (start > -limits.TIME_NS) & (start <= end) & (end < limits.TIME_NS)
-        if not possible.all():
-            self._trace.skip("events with impossible times", int((~possible).sum()))
-            rows = take(rows, possible)
-        if row_count(rows) and table in CATEGORIES:
-            part = self.part
-            part.first_ns = min(part.first_ns, int(rows["start"].min()))
-            part.last_ns = max(part.last_ns, int(rows["end"].max()))
-            if not part.events[table]:
-                first = (rows[name][:_FINGERPRINT_ROWS].tolist() for name in ("start", "end", "name"))
-                part.fingerprint |= {(table, a, b, self._texts[name]) for a, b, name in zip(*first, strict=True)}
-            part.events[table] += row_count(rows)
-        return rows
+    def _note_events(self, table: str, rows: Columns) -> None:
+        part = self.part
+        part.first_ns = min(part.first_ns, int(rows["start"].min()))
+        part.last_ns = max(part.last_ns, int(rows["end"].max()))
+        if not part.events[table]:
+            first = (rows[name][:_FINGERPRINT_ROWS].tolist() for name in ("start", "end", "name"))
+            part.fingerprint |= {(table, a, b, self._texts[name]) for a, b, name in zip(*first, strict=True)}
+        part.events[table] += row_count(rows)
 
 
 @dataclass

@@ -24,6 +24,12 @@ class RankFile:
     status: Status
 
     @property
+    def made_wall_ns(self) -> int:
+        """An import is as new as the moment at which it was made, however old its trace."""
+        imported = self.info.imported.get("wall_ns")
+        return imported if isinstance(imported, int) else self.info.start_wall_ns
+
+    @property
     def last_wall_ns(self) -> int:
         return self.info.start_wall_ns + self.status.time_ns - self.info.start_ns
 
@@ -60,7 +66,7 @@ def newest_launch(directory: Path, inspect_all: Inspector = lambda paths: map(in
     if not readable:
         others = f" (nor can the {len(unreadable) - 1} other rank files be read)" if len(unreadable) > 1 else ""
         raise HpcprofError(f"{unreadable[0]}{others}")
-    files, *older = sorted(_group(readable), key=lambda group: -min(file.info.start_wall_ns for file in group))
+    files, *older = sorted(_group(readable), key=lambda group: -min(file.made_wall_ns for file in group))
     _refuse_duplicates(files)
     elsewhere = {file.path.parent for group in older for file in group} - {file.path.parent for file in files}
     return Launch(

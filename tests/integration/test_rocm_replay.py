@@ -3,18 +3,16 @@
 import contextlib
 import gzip
 import json
-import os
 import subprocess
 import time
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
-from support.programs import HPCPROF, ROOT, run, started
+from support.programs import HPCPROF, run, started
 from support.recorded import ranks_in
 from support.rocm import FLOAT, GPU, HIP, HOST, INT64, RCCL, Script, install, words
+from support.traces import trace
 
-TRACES = Path(os.environ.get("HPCPROF_TEST_TRACES", ROOT.parent / "shared/traces"))
 JOB = "kineto/amd-resnet-mi300-4rank"
 RANKS = 4
 COMM = 0x5000
@@ -22,7 +20,7 @@ SET_UP_NS = 1_000_000
 
 
 def read_trace(rank):
-    with gzip.open(TRACES / JOB / f"rank{rank}.json.gz") as file:
+    with gzip.open(trace(JOB) / f"rank{rank}.json.gz") as file:
         events = json.load(file, parse_float=Decimal)["traceEvents"]
     return [event for event in events if event.get("cat") in ("cuda_runtime", "kernel", "gpu_memcpy")]
 
@@ -72,8 +70,6 @@ def script_for(rank, events, zero_us, origin_ns):
 
 @pytest.fixture(scope="module")
 def replayed(tmp_path_factory):
-    if not (TRACES / JOB).is_dir():
-        pytest.skip(f"the recorded traces are not in {TRACES}; HPCPROF_TEST_TRACES names another folder")
     player, folder = install(tmp_path_factory.mktemp("rocm"), 10000), tmp_path_factory.mktemp("replay")
     traces = [read_trace(rank) for rank in range(RANKS)]
     zero_us = min(event["ts"] for events in traces for event in events)

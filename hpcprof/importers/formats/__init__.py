@@ -9,7 +9,12 @@ from hpcprof.importers.source import Source
 from hpcprof.importers.trace import Contents, Trace
 
 # Where one process was saved in several formats, the earliest here is taken.
-FORMATS: tuple[str, ...] = ()
+FORMATS: tuple[str, ...] = (
+    # kineto
+    # nsight
+    # rocpd, rocprofv3_json, rocprofv3_csv
+    # ctf
+)
 
 
 class Format(Protocol):
