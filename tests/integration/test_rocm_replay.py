@@ -106,7 +106,7 @@ def test_every_kernel_arrives(replayed):
 
 
 def test_gpu_times(replayed):
-    expected = json.loads((TRACES / "expected-gpu-time.json").read_text())[JOB]
+    expected = json.loads(trace("expected-gpu-time.json").read_text())[JOB]
     measured = {str(rank["rank"]): rank["gpu"] for rank in replayed[1]["ranks"]}
     for rank, figures in expected.items():
         assert {name: measured[rank][name] for name in figures} == pytest.approx(figures, rel=1e-3)
