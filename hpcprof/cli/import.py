@@ -1,28 +1,27 @@
 """`hpcprof import -o DIR PATH...`"""
 
 import argparse
-from collections import Counter
+import signal
+import sys
 from pathlib import Path
 
-from hpcprof.reduce.wording import rank_list
+from hpcprof.cli.merge import add_jobs
 
-HELP = "turn other profilers' traces into rank files"
+HELP = "turn traces of PyTorch, rocprofv3, Nsight Systems and ROCm's CTF plugins into rank files"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="a trace, gzipped or not, or a folder")
     parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True, help="where the rank files go")
+    add_jobs(parser)
+    parser.add_argument("--scratch", metavar="PATH", type=Path, help="where to put temporary files (default: TMPDIR)")
 
 
 def run(args: argparse.Namespace) -> int:
+    from hpcprof.importers.account import account
     from hpcprof.importers.pipeline import import_traces
 
-    outcome = import_traces(args.paths, args.output)
-    for origin in sorted({placed.rank_from for placed in outcome.ranks}):
-        print(f"Ranks from the {origin}: {rank_list([p.rank for p in outcome.ranks if p.rank_from == origin])}")
-    for kind, count in sum((file.skipped for file in outcome.files), Counter[str]()).most_common():
-        print(f"Skipped {count:,} {kind}")
-    for file in outcome.files:
-        for clause in file.warnings:
-            print(f"Warning: {file.path}: {clause}")
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that the clean-up runs
+    for line in account(import_traces(args.paths, args.output, args.jobs, args.scratch)):
+        print(line if line.isprintable() else line.encode("unicode_escape").decode())
     return 0

@@ -1,6 +1,6 @@
 """Writes the parts of one process as a rank file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +40,8 @@ def write_rank(order: Order) -> None:
     pid = max(part.pid for part in parts)
     for part in parts:
         _copy(part, writer, pid)
+    for start, end in _gaps(parts):
+        writer.append("pauses", {"start": start, "end": end, "name": writer.intern("the gaps between its traces")})
     writer.close(status)
 
 
@@ -68,6 +70,17 @@ def _info(order: Order) -> RankInfo:
             "wall_ns": order.imported_ns,
         },
     )
+
+
+def _gaps(parts: list[Part]) -> Iterator[tuple[int, int]]:
+    """A profiler that saves a file for each of its cycles recorded nothing in between. `parts` are in order of time."""
+    seen: set[str] = set()
+    until = parts[0].first_ns
+    for part in (part for part in parts if part.events):
+        if part.first_ns > until and seen & part.events.keys():
+            yield until, part.first_ns
+        seen |= part.events.keys()
+        until = max(until, part.last_ns)
 
 
 def _first(texts: Iterable[str]) -> str:

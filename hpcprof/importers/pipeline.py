@@ -1,6 +1,7 @@
 """An import, in order: read every file, settle the ranks, write their files, and only then let them appear in DIR."""
 
 import contextlib
+import errno
 import itertools
 import os
 import shutil
@@ -17,7 +18,7 @@ from hpcprof.importers.formats import formats, read_file
 from hpcprof.importers.ranks import Placed, place
 from hpcprof.importers.source import Found, find_files
 from hpcprof.importers.trace import Contents
-from hpcprof.reduce.exchange import Mail, local_workers
+from hpcprof.reduce.exchange import Mail, local_workers, no_scratch
 
 
 @dataclass
@@ -34,7 +35,7 @@ def import_traces(
     found = find_files(paths)
     jobs = jobs or len(os.sched_getaffinity(0))
     with (
-        tempfile.TemporaryDirectory(prefix="hpcprof-import-", dir=scratch) as spools,
+        _spool_folder(scratch) as spools,
         local_workers(jobs, scratch) as workers,
     ):
         results = list(workers.map("reading traces", partial(_read, Path(spools)), found))
@@ -49,12 +50,24 @@ def import_traces(
     return Outcome(folder, ranks, files, unknown)
 
 
+def _spool_folder(scratch: Path | None) -> "tempfile.TemporaryDirectory[str]":
+    try:
+        return tempfile.TemporaryDirectory(prefix="hpcprof-import-", dir=scratch)
+    except OSError as error:
+        raise no_scratch(scratch or "the temporary folder", error) from error
+
+
 def _known() -> str:
     return ", ".join(reader.NAME for reader in formats())
 
 
 def _read(spools: Path, item: Found, mail: Mail) -> Contents | None:
-    contents = read_file(item.path, spools)
+    try:
+        contents = read_file(item.path, spools)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise no_scratch(spools.parent, error) from error
+        raise TraceError(item.path, "", error.strerror or str(error)) from error
     if item.named and not contents:
         raise TraceError(item.path, "", f"not a trace in a known format ({_known()})")
     return contents

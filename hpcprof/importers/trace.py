@@ -19,6 +19,7 @@ from hpcprof.store.schema import CATEGORIES, TABLES
 _BUFFERED_ROWS = 16384
 _FINGERPRINT_ROWS = 64
 _MOST_WARNINGS = 16
+_IMPOSSIBLE = "records with impossible times or values"
 
 
 @dataclass
@@ -85,7 +86,7 @@ class Process:
         rows = dict(zip(arrays, map(np.atleast_1d, np.broadcast_arrays(*arrays.values())), strict=True))
         columns_given = [TABLES[table].column(name) for name in rows]
         if (impossible := Limits(len(self._texts)).impossible(table, columns_given, rows)) is not None:
-            self._trace.skip("records with impossible times or values", int(impossible.sum()))
+            self._trace.skip(_IMPOSSIBLE, int(impossible.sum()))
             rows = take(rows, ~impossible)
         if row_count(rows):
             if table in CATEGORIES:
@@ -168,6 +169,8 @@ class Trace:
 
     def finish(self) -> Contents:
         parts = [process.finish() for _, process in sorted(self._processes.items())]
+        if self._skipped[_IMPOSSIBLE]:
+            self.warn(f"{_IMPOSSIBLE} were left out")
         if self.source.cut_short:
             self.warn("the gzip stream is cut short")
         return Contents(self.source.path, self._format, parts, self._skipped, self._warnings)

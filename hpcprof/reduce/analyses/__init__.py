@@ -9,6 +9,7 @@ from hpcprof.reduce.analyses import (
     findings,
     gpu,
     hang,
+    imports,
     labelled_memory,
     memory,
     openmp,
@@ -38,6 +39,7 @@ class Analysis:
 
 ANALYSES = (
     Analysis(ranks.describe, ranks.RankScan),
+    Analysis(imports.describe),
     Analysis(stops.describe),
     Analysis(time_split.describe, time_split.TimeScan),
     Analysis(gpu.describe, gpu.GpuScan),
