@@ -80,7 +80,7 @@ if(SKBUILD)
   install(TARGETS supervisor DESTINATION "${SKBUILD_SCRIPTS_DIR}")
 endif()
 
-sources_in(collector_sources collector nesting)
+sources_in(collector_sources collector json nesting)
 list(FILTER collector_sources EXCLUDE REGEX "module.cpp$")
 add_library(collector STATIC ${collector_sources})
 add_dependencies(collector generate)

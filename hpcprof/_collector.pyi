@@ -53,5 +53,8 @@ def name_as_tool(library: bytes) -> None:
 def shuffled(values: Array) -> bytes | None:
     """What HDF5's shuffle filter makes of contiguous values. None if they are all the same."""
 
+def json_boundary(text: bytes, start: int, enough: int, most_depth: int, /) -> tuple[int, bool]:
+    """A place as in src_cpp/json/boundary.hpp, and whether the search ran out of text."""
+
 def demangle(symbol: str) -> str:
     """Empty for what is not a C++ symbol."""

@@ -7,6 +7,7 @@
 
 #include "collector/collector.hpp"
 #include "collector/shuffle.hpp"
+#include "json/boundary.hpp"
 #include "nesting/sweep.hpp"
 #include "supervisor/environment.hpp"
 
@@ -124,6 +125,10 @@ PYBIND11_MODULE(_collector, module) {
   module.def("demangle", demangle);
   module.def("name_as_tool", name_as_tool);
   module.def("shuffled", shuffled);
+  module.def("json_boundary", [](std::string_view text, size_t start, size_t enough, size_t most_depth) {
+    const JsonBoundary found = find_json_boundary(text, start, enough, most_depth);
+    return std::pair(found.place, found.ran_out);
+  });
   define_region_sweep(module);
   py::class_<Batch>(module, "Batch")
       .def_readonly("process", &Batch::process)

@@ -1,0 +1,1 @@
+"""Reads a JSON document of any size in bounded memory."""
