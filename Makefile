@@ -21,7 +21,7 @@ demo: $(VENV)/demo.installed ## Record a small MPI and OpenCL job with one slow 
 test: $(VENV)/test.installed ## Run all the tests
 	rm -rf build/ranks
 	$(MPIEXEC) -n 3 "$(BIN)/hpcprof" -o build/ranks "$(BIN)/pytest" -q --with-mpi -p no:cacheprovider tests/ranks
-	"$(BIN)/pytest" -q -n $(TEST_JOBS) --dist loadfile
+	"$(BIN)/pytest" -q -n $(TEST_JOBS) --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/lint.installed ## Check style and types
 	"$(BIN)/ruff" check

@@ -281,7 +281,8 @@ def test_a_crash_leaves_what_was_flushed(python, tmp_path):
         c = hpcprof.Collector("run").start()
         import nvtx
         nvtx.mark("before the crash")
-        count = f"from hpcprof.store.reader import RankReader as R; exit(R({str(c.path)!r}).row_count('marker_api'))"
+        imports = "from pathlib import PosixPath; from hpcprof.store.reader import RankReader"
+        count = f"{imports}; exit(RankReader({c.path!r}).row_count('marker_api'))"
         while not subprocess.run([sys.executable, "-c", count]).returncode:
             pass
         os.kill(os.getpid(), 9)

@@ -23,7 +23,7 @@ def faultless(case):
     """Rows by table, written down from the programs' source."""
     if case == "streams":
         shape = {"grid_x": 8 * 32, "grid_y": 3 * 2, "grid_z": 2, "block_x": 32, "block_y": 2, "block_z": 1}
-        calls = [{"name": "cudaLaunchKernel", "start": n * MS, "correlation": n} for n in range(1, 101)]
+        calls = [{"name": "cudaLaunchKernel", "start": n * MS, "end": n * MS, "correlation": n} for n in range(1, 101)]
         return {
             "kernel_dispatch": [kernel(n, stream=n % 4, correlation=n, **shape) for n in range(1, 101)],
             "cuda_api": [{"name": "cudaDeviceSynchronize", "end": 101 * MS, "waits": 1}, *calls],
