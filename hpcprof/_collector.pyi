@@ -56,5 +56,8 @@ def shuffled(values: Array) -> bytes | None:
 def json_boundary(text: bytes, start: int, enough: int, most_depth: int, /) -> tuple[int, bool]:
     """A place as in src_cpp/json/boundary.hpp, and whether the search ran out of text."""
 
+def thousandths(texts: bytes, /) -> Array:
+    """Of JSON values with zero bytes between them, as in src_cpp/json/decimal.hpp."""
+
 def demangle(symbol: str) -> str:
     """Empty for what is not a C++ symbol."""

@@ -8,6 +8,7 @@
 #include "collector/collector.hpp"
 #include "collector/shuffle.hpp"
 #include "json/boundary.hpp"
+#include "json/decimal.hpp"
 #include "nesting/sweep.hpp"
 #include "supervisor/environment.hpp"
 
@@ -101,6 +102,16 @@ Matrix to_matrix(const std::vector<Row>& rows) {
   return Matrix({rows.size(), sizeof(Row) / sizeof(int64_t)}, reinterpret_cast<const int64_t*>(rows.data()));
 }
 
+py::array_t<int64_t> all_thousandths(std::string_view texts) {
+  py::array_t<int64_t> values(std::count(texts.begin(), texts.end(), '\0') + 1);
+  int64_t* value = values.mutable_data();
+  for (size_t at = 0, end; at <= texts.size(); at = end + 1) {
+    end = std::min(texts.find('\0', at), texts.size());
+    *value++ = thousandths(texts.substr(at, end - at));
+  }
+  return values;
+}
+
 void define_region_sweep(py::module_& module) {
   py::class_<RegionSweep>(module, "RegionSweep")
       .def(py::init([](const Matrix& pauses, size_t most_paths, size_t most_depth) {
@@ -129,6 +140,7 @@ PYBIND11_MODULE(_collector, module) {
     const JsonBoundary found = find_json_boundary(text, start, enough, most_depth);
     return std::pair(found.place, found.ran_out);
   });
+  module.def("thousandths", all_thousandths);
   define_region_sweep(module);
   py::class_<Batch>(module, "Batch")
       .def_readonly("process", &Batch::process)

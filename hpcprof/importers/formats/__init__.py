@@ -10,7 +10,7 @@ from hpcprof.importers.trace import Contents, Trace
 
 # Where one process was saved in several formats, the earliest here is taken.
 FORMATS: tuple[str, ...] = (
-    # kineto
+    "kineto",
     # nsight
     # rocpd, rocprofv3_json, rocprofv3_csv
     # ctf
