@@ -139,8 +139,9 @@ class _Events:
         run: list[Event] = []
         for pid, same in groupby(events, lambda event: event.pid if event.cat in _HOST_CATEGORIES else self):
             if pid is not self and self._by_pid.get(pid, self) is not self._current:
-                self._give(run)
-                run = []
+                if self._by_pid:  # what comes before the first process is its own
+                    self._give(run)
+                    run = []
                 self._turn_to(pid)
             run += same
         self._give(run)
