@@ -15,9 +15,10 @@ import numpy as np
 
 from hpcprof import regions
 from hpcprof.collection import late, probes
-from hpcprof.collection.recording import Recording, reported_environment
-from hpcprof.errors import CollectorWarning, HpcprofError
+from hpcprof.collection.recording import Recording, keep_for_ever, reported_environment
+from hpcprof.errors import CollectorWarning, HpcprofError, RankFileError
 from hpcprof.record import launchers, options
+from hpcprof.record.salvage import cause_of
 from hpcprof.store.reader import RankReader
 
 _LONGEST_TIMEOUT_SECONDS = 86400
@@ -153,9 +154,9 @@ class Collector:
         options.choose({**self._chosen, options.OUTPUT: str(self.directory)})
         try:
             recording = Recording(process.probes, placement, started)
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno else " ".join(str(error).split())
-            raise HpcprofError(f"cannot record into {self.directory}: {cause}") from None
+        except (OSError, RuntimeError) as error:  # h5py raises either
+            keep_for_ever(error)
+            raise HpcprofError(f"cannot record into {self.directory}: {cause_of(error)[1]}") from None
         try:
             process.probes.start(self._chosen)
         except HpcprofError:
@@ -193,9 +194,12 @@ class Collector:
         if recording.failure:
             sentences.append(f"The recording in {self.path} ends early: {recording.failure}.")
         else:
-            totals = _kernel_totals(self.path)
-            self._by_kernel = {name: nanoseconds / 1e9 for name, nanoseconds in totals.most_common()}
-            self._elapsed = totals.total() / 1e9
+            try:
+                totals = _kernel_totals(self.path)
+                self._by_kernel = {name: nanoseconds / 1e9 for name, nanoseconds in totals.most_common()}
+                self._elapsed = totals.total() / 1e9
+            except RankFileError as error:
+                sentences.append(f"The recording cannot be read back: {error}.")
             if recording.dropped:
                 sentences.append(f"Events were dropped ({recording.dropped:,}), so counts and times are too low.")
         for sentence in sentences:

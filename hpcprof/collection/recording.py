@@ -1,5 +1,6 @@
 """One collection's rank file, and the thread that writes it."""
 
+import ctypes
 import os
 import select
 import sys
@@ -10,10 +11,12 @@ from pathlib import Path
 
 from hpcprof.collection.feed import Feed
 from hpcprof.collection.probes import Probes, signals_blocked
-from hpcprof.record import variables
+from hpcprof.record import variables, voice
 from hpcprof.record.description import parse_description
 from hpcprof.record.launchers import Placement
 from hpcprof.record.recorder import Recorder
+from hpcprof.record.salvage import Salvage, cause_of
+from hpcprof.record.tally import Tally
 
 _CLOSE_PATIENCE_SECONDS = 60.0
 _FORK_PATIENCE_SECONDS = 5.0
@@ -22,6 +25,11 @@ _FIRST_FLUSH_PATIENCE_SECONDS = 5.0
 
 def reported_environment() -> dict[str, str]:
     return {name: os.environ[name] for name in variables.REPORTED if name in os.environ}
+
+
+def keep_for_ever(failure: Exception) -> None:
+    """With the file that its traceback holds. To let go of one that HDF5 cannot write crashes the process."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(failure))
 
 
 def _describe_process() -> bytes:
@@ -39,14 +47,16 @@ class _ThreadRecorder(Recorder):
 
 
 class Recording:
-    """Creates the file, or raises OSError."""
+    """Creates the file, or raises what h5py does."""
 
     def __init__(self, probes: Probes, placement: Placement, late: Mapping[str, str]) -> None:
         description = _describe_process()
         self._ready = probes.collector.fileno()
         self._feed = Feed(probes.collector, probes.history, description)
         self._feed.late |= late
-        self._recorder = _ThreadRecorder(self._feed, parse_description(description, self._feed.start_ns), placement)
+        self._placement = placement
+        self._tally = Tally(self._feed, lambda _: placement)
+        self._recorder = _ThreadRecorder(self._tally, parse_description(description, self._feed.start_ns), placement)
         self._rank = self._recorder.ranks[0]
         if not probes.history.is_whole:
             self._rank.warn("Some communicators made before start() are not described: there were too many to keep.")
@@ -107,10 +117,11 @@ class Recording:
         try:
             self._serve()
         except Exception as error:
-            self.failure = " ".join(str(error).split())
-            print(f"hpcprof: recording stopped, and the program goes on: {self.failure}", file=sys.stderr)
+            keep_for_ever(error)
+            cause, self.failure = cause_of(error)
+            voice.say(f"recording to {self.path} stopped, and the program goes on: {self.failure}")
             self._begun.set()
-            self._abandon()
+            self._abandon(cause)
 
     def _serve(self) -> None:
         poller = select.poll()  # not select, which fails in a program that has a thousand files open
@@ -124,6 +135,7 @@ class Recording:
                     self._recorder.harvest(everything=True)
                     self._store_late()
                     self._recorder.flush()
+                    self._tally.unsaved.clear()
                 else:
                     self._recorder.harvest()
             self._begun.set()
@@ -140,11 +152,14 @@ class Recording:
         for sentence in self._feed.late.values():
             self._rank.warn(sentence)
 
-    def _abandon(self) -> None:
-        """Keeps the file as it was last flushed, and the rings empty, so that the program is not held up."""
+    def _abandon(self, cause: str) -> None:
+        """Keeps the file as it was last flushed and the rings empty, and leaves a note of what was lost."""
         self.disown()
         self._recorder.stop_helpers()
+        salvage = Salvage(self._tally, cause, self._placement, {self._rank.placement: self.path})
         poller = select.poll()
         poller.register(self._stop_notice, select.POLLIN)
         while not poller.poll(100):
-            self._feed.harvest(everything=False)
+            salvage.flush()
+        self._feed.end()
+        salvage.close(self._rank.end_ns, "exited", 0)

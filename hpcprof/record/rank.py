@@ -43,6 +43,7 @@ class Rank:
             command=description.command,
             environment=dict(description.environment),
             cpus=description.cpus,
+            in_process=options.inside_application(),
             selected_ranks=options.RANKS.value(),
         )
         self.placement = placement
@@ -57,6 +58,9 @@ class Rank:
         self._lacks_samples = False
         self._texts = texts
         self._deadlines = selection.Deadlines(description.start_ns)
+        self._channels = selection.NamedChannels(texts)
+        self._spoken: set[int] = set()  # the running processes that have recorded an event, or ended a pause
+        self._any_has_spoken = False
         self._live: dict[int, Batch] = {}  # each running process's latest
         self._ended = Status(time_ns=0)  # what the others left
         self._open()
@@ -92,6 +96,10 @@ class Rank:
     def add(self, batch: Batch, blocks: Blocks) -> None:
         self.has_processes = True
         self.has_events |= bool(batch.dropped) or any(TABLES[table].has_intervals for table, _ in blocks)
+        if any(TABLES[table].has_intervals and table != "memory_allocation" for table, _ in blocks):
+            self._any_has_spoken = True
+            self._spoken.add(batch.process)
+        self._channels.note(blocks)
         self.first_pid = self.first_pid or batch.pid
         if self._file:
             for table, rows in _with_pid(blocks, batch.pid):
@@ -146,10 +154,11 @@ class Rank:
     def flush(self, now_ns: int, recorder_cpu_ns: int) -> None:
         status = replace(self._ended, time_ns=now_ns, recorder_cpu_ns=recorder_cpu_ns)
         status.open_calls = [*status.open_calls]
-        unfinished = [block for batch in self._live.values() for block in self._account(batch, status)]
+        inside = [(batch, block) for batch in self._live.values() for block in self._account(batch, status)]
+        unfinished = [block for batch, block in inside if self._concerns_rank(batch, block[0])]
         if self._file:
             lasting = self._pass_deadlines(self._file, now_ns)
-            paused = {int(rows["pid"][0]) for table, rows in unfinished if table == "pauses" and row_count(rows)}
+            paused = {batch.pid for batch, (table, rows) in inside if table == "pauses" and row_count(rows)}
             if lasting or self._may_have_progressed or (paused and paused >= set(self.pids)):
                 self.progress.note(now_ns)  # silence says nothing of a rank whose events we do not get
             self._may_have_progressed = False
@@ -161,6 +170,8 @@ class Rank:
         for batch in list(self._live.values()):
             self.warn(f"Process {batch.pid} outlived the program that was started; its later events are not recorded.")
             self._retire(batch)
+        if complaint := self._channels.complaint():
+            self.warn(complaint)
         self.info.end_state, self.info.exit_code = end_state, exit_code
         self._ended.time_ns, self._ended.recorder_cpu_ns = max(end_ns, self.end_ns), recorder_cpu_ns
         self.progress.note_open_calls(self._ended.open_calls)
@@ -200,8 +211,13 @@ class Rank:
     def _retire(self, batch: Batch) -> None:
         del self._live[batch.process]
         for table, rows in self._account(batch, self._ended):
-            if self._file:
+            if self._file and self._concerns_rank(batch, table):
                 self._file.add_unfinished(table, rows)
+        self._spoken.discard(batch.process)
+
+    def _concerns_rank(self, batch: Batch, table: str) -> bool:
+        """A worker that is paused all its life says nothing of the time in which other processes record."""
+        return table != "pauses" or batch.process in self._spoken or not self._any_has_spoken
 
     def _account(self, batch: Batch, status: Status) -> Blocks:
         """Adds a process's losses and open calls to `status`, and returns those calls as rows for the file."""
@@ -209,6 +225,7 @@ class Rank:
         status.stalled_ns += batch.stalled_ns
         status.unmatched_pops += batch.unmatched_pops
         blocks = batch.take_open_rows()
+        self._channels.note(blocks)
         for table, rows in (block for block in blocks if block[0] != "pauses"):
             for row in np.argsort(rows["start"])[-_MAX_OPEN_CALLS:]:
                 name = self._texts[rows["name"][row]].decode(errors="backslashreplace")

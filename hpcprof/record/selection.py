@@ -1,4 +1,7 @@
-"""The part of a run that the recorder itself leaves out: ranks not in --ranks, and time by --delay and --duration."""
+"""The part of a run that the recorder itself leaves out: ranks not in --ranks, and time by --delay and --duration.
+
+Also the complaints about a --ranks or --channels that selects nothing.
+"""
 
 import os
 from collections.abc import Callable
@@ -8,7 +11,7 @@ import numpy as np
 from hpcprof.rank_lists import parse_ranks
 from hpcprof.record import options
 from hpcprof.record.launchers import Placement
-from hpcprof.store.codec import Columns
+from hpcprof.store.codec import Blocks, Columns
 
 _WINDOW_VARIABLE = "HPCPROF_WINDOW"  # the supervisor's: two times on the node's clock
 _NEVER = 2**63 - 1
@@ -29,6 +32,24 @@ def complaint(placement: Placement) -> str | None:
 
 def _spans() -> list[range]:
     return parse_ranks(options.RANKS.value())
+
+
+class NamedChannels:
+    """Those that --channels asks for, until each has had a marker. `texts` is the collector's list, which grows."""
+
+    def __init__(self, texts: list[bytes]) -> None:
+        self._texts = texts
+        entries = options.CHANNELS.value().split(",")
+        self._unseen = {entry.removeprefix("+") for entry in entries if entry and not entry.startswith("-")}
+
+    def note(self, blocks: Blocks) -> None:
+        for table, rows in blocks if self._unseen else ():
+            if table == "marker_api":
+                self._unseen -= {os.fsdecode(self._texts[text]) or "default" for text in np.unique(rows["domain"])}
+
+    def complaint(self) -> str | None:
+        names = " or ".join(map(repr, sorted(self._unseen)))
+        return f"Nothing was recorded in a channel named {names}, which --channels asks for." if names else None
 
 
 class Deadlines:

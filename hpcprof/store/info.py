@@ -30,6 +30,7 @@ class RankInfo:
     end_state: str = "running"  # or "exited" or "signaled"; "lost" where the recorder could not learn which
     exit_code: int | None = None  # 128 plus the signal's number after a signal, as in a shell
     mpi_joined_late: bool = False  # its counts of collectives and messages began after MPI_Init
+    in_process: bool = False  # an hpcprof.Collector wrote it, so the program may go on after its end
     selected_ranks: str = ""  # what --ranks was given, as in "0-3,7"
     imported: dict[str, Any] = field(default_factory=dict)  # where it came from; empty for a recording
 

@@ -9,7 +9,7 @@ import pytest
 from support import rocm
 from support.cuda import RELEASES, release
 from support.mpis import WHEEL
-from support.programs import APPS, HPCPROF, run
+from support.programs import APPS, HPCPROF, run, started, wait_until
 from support.recorded import ranks_in
 
 import hpcprof
@@ -310,3 +310,63 @@ def test_under_hpcprof_the_outer_recording_goes_on(python, tmp_path):
 def test_a_bad_option_is_named(option):
     with pytest.raises(HpcprofError, match=f"^{next(iter(option))}: expected"):
         hpcprof.Collector("unused", **option)
+
+
+@pytest.mark.parametrize("limit", [20_000, 600_000])
+def test_a_file_that_cannot_grow_does_not_end_the_program(python, tmp_path, limit):
+    script = """
+        import gc, resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[1]),) * 2)
+        def record():
+            with hpcprof.Collector("run"):
+                for _ in range(30000):
+                    hpcprof.mark(os.urandom(32).hex())
+        say(refusal=refusal(record))
+        gc.collect()
+    """
+    said = python(script, limit)
+    assert "Traceback" not in said["stderr"]
+    if limit == 20_000:
+        assert said["refusal"].endswith("run: File too large")
+    else:
+        assert "ends early: File too large." in said["stderr"]
+        report = merged(tmp_path / "run")
+        assert report["recording"]["events"] + report["recording"]["dropped"] == 30000
+        assert [stop["cause"] for stop in report["stopped_recordings"]] == ["EFBIG"]
+
+
+def test_a_folder_that_is_removed_does_not_end_the_program(python):
+    script = """
+        with hpcprof.Collector("run") as c:
+            c.path.unlink()
+        say(elapsed=str(c.elapsed))
+    """
+    said = python(script)
+    assert said["elapsed"] == "nan" and "cannot be read back" in said["stderr"]
+
+
+def test_an_empty_collection_is_not_blamed_on_preloading(python, tmp_path):
+    python("hpcprof.Collector('run').start().stop()")
+    (verdict,) = merged(tmp_path / "run")["verdict"]
+    assert "the Collector" in verdict and "LD_PRELOAD" not in verdict
+
+
+def test_a_rank_whose_collector_has_stopped_has_not_ended(tmp_path):
+    script = """if True:
+        import sys, hpcprof, time
+        from mpi4py.MPI import COMM_WORLD as world
+        with hpcprof.Collector(sys.argv[1]):
+            world.Barrier()
+            if world.rank == 0:
+                world.recv(source=1)
+        time.sleep(100)
+    """
+
+    def after_a_long_wait():
+        status = json.loads(run(HPCPROF, "status", "--json", tmp_path, status=None).stdout or "{}")
+        wait = status.get("hang") or status.get("waiting")
+        return wait and wait["missing_ranks"] == [1] and wait["waited_ns"] > 3 * 10**9 and status
+
+    with started(*WHEEL.launch(2), sys.executable, "-c", script, tmp_path):
+        status = wait_until(after_a_long_wait)
+    assert status["hang"] is None and not any("First to go" in line for line in status["verdict"])

@@ -143,3 +143,23 @@ def test_ranks_that_the_launch_lacks(program, tmp_path):
 )
 def test_bad_options(options, message):
     assert message in run(HPCPROF, *options, "true", status=2).stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--summary"]])
+def test_a_paused_worker_does_not_pause_its_rank(tmp_path, options):
+    script = """if True:
+        import os, hpcprof
+        hpcprof.mark("before")
+        paused, has_paused = os.pipe()
+        ended, has_ended = os.pipe()
+        if not os.fork():
+            hpcprof.pause()
+            os.close(has_paused), os.close(has_ended)
+            os._exit(len(os.read(ended, 1)))
+        os.close(has_paused)
+        os.read(paused, 1)
+        hpcprof.mark("meanwhile")
+    """
+    run(HPCPROF, "-o", tmp_path, *options, sys.executable, "-c", script)
+    (rank,) = reduce_locally(tmp_path, jobs=1)["ranks"]
+    assert (rank["events"], rank["paused_ns"]) == (2, 0)

@@ -10,12 +10,14 @@ _CLEAR_LEAD_NS = 1_500_000_000  # more than lies between the last flushes of ran
 _NEVER_OPENED = {
     "--region": "No region that --region and --instances select was opened.",
     "--start-paused": "With --start-paused, the program has to resume recording itself.",
+    "start_paused": "With start_paused, the program has to call hpcprof.resume().",
     "--delay": "The program made no call in the time that --delay and --duration select.",
 }
 
 
 def describe(results: Results, report: Report) -> None:
-    report["verdict"] = [*_health(report), *_outcome(report)]
+    in_process = results.job.launch.files[0].info.in_process
+    report["verdict"] = [*_health(report), *_outcome(report, in_process)]
 
 
 def is_running(report: Report) -> bool:
@@ -72,11 +74,11 @@ def _health(report: Report) -> Iterator[str]:
         yield "The data is incomplete."
 
 
-def _outcome(report: Report) -> Iterator[str]:
+def _outcome(report: Report, in_process: bool) -> Iterator[str]:
     parts = [part for part in report["time"] if part["part"] != "paused"]
     recorded = sum(part["total_ns"] for part in parts)
     if not report["recording"]["events"]:
-        yield f"No events were recorded. {_why_empty(report)}"
+        yield f"No events were recorded. {_why_empty(report, in_process)}"
     elif report["hang"]:
         yield hang_sentence(report)
     elif report["findings"]:
@@ -102,7 +104,7 @@ def _outcome(report: Report) -> Iterator[str]:
         yield f"The largest part of the time, {share}, is '{largest['label']}'."
 
 
-def _why_empty(report: Report) -> str:
+def _why_empty(report: Report, in_process: bool) -> str:
     if report["recording"]["dropped"]:
         return "All were dropped."
     for cause, reason in _NEVER_OPENED.items():
@@ -110,6 +112,8 @@ def _why_empty(report: Report) -> str:
             return reason
     if not any(map(ended_well, report["ranks"])):
         return "The program had not yet made an MPI, device or marker call that hpcprof could see."
+    if in_process:
+        return "The program made no MPI, device or marker call that the Collector could see before it stopped."
     return (
         "The program made no MPI, device or marker call that hpcprof could see. It may be statically linked, or be "
         "started by a script or container that clears LD_PRELOAD; or --trace left out what it uses."

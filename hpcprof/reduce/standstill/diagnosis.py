@@ -77,7 +77,7 @@ class Diagnosis:
     def _has_ended(self, rank: int) -> bool:
         entry = self._ranks[rank]
         died = entry["end_state"] != "running" and self._until_ns - entry["end_ns"] >= _LAUNCHER_GRACE_NS
-        return died or ended_well(entry)
+        return (died or ended_well(entry)) and not self._positions[rank].went_on
 
     def _has_finalized(self, rank: int) -> bool:
         state = self._positions[rank].mpi

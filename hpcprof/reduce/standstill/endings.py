@@ -20,6 +20,8 @@ def ended_well(rank: Report) -> bool:
 
 def how(rank: Report, position: Position | None) -> str:
     code = rank["exit_code"]
+    if position and position.went_on:
+        return "stopped its Collector"
     if rank["end_state"] == "exited" and not code:
         return "exited without calling MPI_Finalize" if _left_early(position) else "exited normally"
     if rank["end_state"] == "exited":

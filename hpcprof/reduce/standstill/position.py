@@ -43,6 +43,7 @@ class Position:
     until_ns: int  # the moment that this describes: its end, unless it `gave_up`
     gave_up: bool  # it ended after an ncclCommAbort
     paused: bool  # its events are not being recorded just now, so it may be getting on unseen
+    went_on: bool = False  # its Collector has stopped, which is not the end of the program
     open: list[Event] = field(default_factory=list)  # calls and regions, outermost first
     last_events: list[Event] = field(default_factory=list)  # oldest first
     polling: Event | None = None  # from its last progress on
@@ -86,11 +87,13 @@ class _Reading:
         rank, tables = self._rank, self._tables
         progress = {table: self._progress(table, recent) for table, recent in tables.items()}
         resumed_ns = int(rank.true_pauses[1].max(initial=EARLIEST))
+        went_on = rank.reader.info.in_process and rank.end_state == "exited"
         position = Position(
             max([rank.start_ns, *progress.values()]),
             self._until_ns,
             self._gave_up_ns is not None,
-            paused=resumed_ns >= rank.end_ns,
+            paused=resumed_ns >= rank.end_ns or went_on,
+            went_on=went_on,
         )
         if not position.paused:
             position.progress_ns = max(position.progress_ns, resumed_ns)
