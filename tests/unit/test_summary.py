@@ -1,11 +1,14 @@
 """What the recorder keeps of a long job, fed with generated rows."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from support.handmade_job import NODE_ZERO, WORLD, HandmadeJob, totals
 
 from hpcprof.record.bounded_file import BoundedFile
 from hpcprof.record.summary.seconds import Seconds
+from hpcprof.store.codec import join
 from hpcprof.store.info import Status
 from hpcprof.store.reader import RankReader
 from hpcprof.store.schema import TABLES, Role
@@ -112,3 +115,35 @@ def test_ever_new_names_and_communicators_stay_within_the_budget(tmp_path, clock
         left_out = reader.read("summary_totals")
         markers = left_out["count"][reader.names[left_out["category"]] == "marker_api"].sum()
         assert markers + reader.row_count("marker_api") == 120000
+
+
+@pytest.mark.parametrize("pause_comes_first", [True, False])
+def test_a_pause_is_no_stall(tmp_path, monkeypatch, clock, pause_comes_first):
+    monkeypatch.setenv("HPCPROF_SUMMARY", "1")
+    job = HandmadeJob(tmp_path, 1)
+    file = BoundedFile(job[0].writer, [b"", b"step", b"hpcprof.pause"], pytest.fail)
+    start = np.array([1, 2, 5007]) * MS
+    blocks = [
+        ("marker_api", block("marker_api", start, start, name=1)),
+        ("pauses", block("pauses", np.array([5 * MS]), np.array([5005 * MS]), name=2, pid=7)),
+    ]
+    for table, rows in blocks[:: -1 if pause_comes_first else 1]:
+        file.add(table, rows)
+    file.close(Status(NODE_ZERO + 6 * SECOND))
+    job.close = lambda: None
+    report = job.report()
+    assert [stall["length_ns"] for stall in report["summary"]["stalls"]] == [3 * MS]
+    assert (report["ranks"][0]["paused_ns"], report["ranks"][0]["paused_by"]) == (5 * SECOND, ["hpcprof.pause"])
+
+
+def test_a_long_suspension_takes_no_memory():
+    seconds, back = Seconds(0, quota=1000), 3600 * SECOND
+    seconds.add("communication", np.array([SECOND]), np.array([2 * SECOND]), 2 * SECOND, True)
+    tracemalloc.start()
+    seconds.add("communication", np.array([SECOND]), np.array([back]), back)
+    rows = join([seconds.take_settled(back), seconds.rows(back + SECOND)])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 << 20
+    assert rows["length_ns"].sum() == back + SECOND and rows["paused_ns"].sum() == back - 3 * SECOND
+    assert (rows["time"][1:] == (rows["time"] + rows["length_ns"])[:-1]).all()

@@ -37,13 +37,17 @@ class Digest:
     def add(self, table: str, rows: Columns, now_ns: int) -> None:
         busy = without_time_between(rows)
         self.add_time(table, busy, now_ns)
-        if table == "pauses":
-            return
-        self._sums.add(table, busy)
+        if table != "pauses":
+            self._sums.add(table, busy)
         if table == "memory_allocation":  # some of them would give a wrong account of the memory in use
             return
         rows = {**rows, "serial": np.arange(self._serial, self._serial + row_count(rows))}
         self._serial += row_count(rows)
+        if table == "pauses":
+            self._extend_last_stretch(table, rows)
+            for stalls in self._stalls.values():
+                stalls.set_pauses(self._last[table]["start"], self._last[table]["end"])
+            return
         if table in self._stalls:
             # A long region is no stall, but a long time in which none ends is.
             start = rows["end" if table == "marker_api" else "start"]
@@ -97,7 +101,8 @@ class Digest:
     def _totals(self, events: Blocks) -> Iterable[tuple[int, ...]]:
         kept = Sums(self._text)
         for table, rows in events:
-            kept.add(table, without_time_between(rows))
+            if table != "pauses":
+                kept.add(table, without_time_between(rows))
         longest = FIELDS.index("longest_ns")
         for (category, direction), sums in self._sums.by_kind.items():
             left = sums - kept.of(category, direction, sums.shape[1])[:, : sums.shape[1]]

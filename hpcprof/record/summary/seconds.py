@@ -3,13 +3,14 @@
 import numpy as np
 
 from hpcprof.reduce.coverage import unite
-from hpcprof.store.codec import Array, Columns
+from hpcprof.store.codec import Array, Columns, join
 
 # Events come late and out of order, so busy time is added up in cells, none of which can hold more than its length.
 # That is their union but for short events that overlap and come in different blocks.
 _CELL_NS = 10**6
 _CELLS_PER_SECOND = 1000
 _OPEN_SECONDS = 60  # a kernel's record comes only once it has ended
+_ABSENCE_NS = 300 * 10**9  # a recorder that has not looked for this long was suspended
 _LAYERS = ("compute", "communication", "paused")
 
 
@@ -22,9 +23,12 @@ class Seconds:
         self._quota = quota
         self._settled = 0
         self._on_device = False
+        self._seen_ns: int | None = None
+        self._before_absence: list[Columns] = []  # rows that are final, and not yet taken
 
     def add(self, layer: str, start: Array, end: Array, now_ns: int, lasting: bool = False) -> None:
         """An event that is `lasting` comes again, and is counted in whole cells until then."""
+        self._skip_absence(now_ns)
         self._on_device |= layer == "compute" and len(start) > 0
         start, end = (np.clip(times - self._start_ns, 0, max(0, now_ns - self._start_ns)) for times in (start, end))
         if lasting:
@@ -42,10 +46,12 @@ class Seconds:
 
     def take_settled(self, now_ns: int) -> Columns:
         """The rows that no later event will change."""
+        self._skip_absence(now_ns)
         period = self._period()
         due = ((now_ns - self._start_ns) // _CELL_NS - _OPEN_SECONDS * _CELLS_PER_SECOND) // period
         count = min(max(0, due), self._quota - self._settled % self._quota)
         rows = self.rows(self._start_ns + count * period * _CELL_NS)
+        self._before_absence = []
         if count:
             self._cells = self._cells[:, count * period :].copy()
             self._start_ns += count * period * _CELL_NS
@@ -53,7 +59,26 @@ class Seconds:
         return rows
 
     def rows(self, until_ns: int) -> Columns:
-        """Those that are not yet settled. Communication that a kernel hid counts as compute."""
+        """Those that are not yet settled."""
+        self._skip_absence(until_ns)
+        return join([*self._before_absence, self._from_cells(until_ns)])
+
+    def _skip_absence(self, now_ns: int) -> None:
+        """One paused row stands for it. Cells for a job that was suspended overnight would take gigabytes."""
+        if self._seen_ns is None:
+            self._seen_ns = now_ns
+        if now_ns - self._seen_ns > _ABSENCE_NS:
+            back_ns = now_ns - _CELLS_PER_SECOND * _CELL_NS
+            before = self._from_cells(self._seen_ns)
+            absence = {
+                name: np.array([(back_ns - self._seen_ns) * (name in ("length_ns", "paused_ns"))]) for name in before
+            }
+            self._before_absence += [before, {**absence, "time": np.array([self._seen_ns])}]
+            self._start_ns, self._cells = back_ns, self._cells[:, :0]
+        self._seen_ns = max(self._seen_ns, now_ns)
+
+    def _from_cells(self, until_ns: int) -> Columns:
+        """Communication that a kernel hid counts as compute."""
         span = max(0, until_ns - self._start_ns)
         count = -(-span // _CELL_NS)
         self._reserve(count)
