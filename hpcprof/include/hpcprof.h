@@ -48,6 +48,7 @@ struct hpcprof_table_v1 {
   void (*switch_channel)(const char* channel, size_t length, int on);
   void (*pause)(void);
   void (*resume)(void);
+  void (*mark_in_task)(const char* name, size_t length, const char* channel, size_t channel_length, uint64_t task);
 };
 
 #define HPCPROF_TERMINATED_ ((size_t)-1)

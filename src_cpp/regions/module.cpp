@@ -76,8 +76,11 @@ PyObject* mark(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject
     return nullptr;
   }
   if (const hpcprof_table_v1* api = table) {
+    uint64_t task = 0;  // the hpcprof that runs this program may be of an earlier release
+    if (api->size > offsetof(hpcprof_table_v1, mark_in_task) && !find_task(task)) return nullptr;
     const Utf8 name(values[kName]), channel(values[kChannel]);
-    api->mark(name.bytes, name.length, channel.bytes, channel.length);
+    task ? api->mark_in_task(name.bytes, name.length, channel.bytes, channel.length, task)
+         : api->mark(name.bytes, name.length, channel.bytes, channel.length);
   }
   Py_RETURN_NONE;
 }

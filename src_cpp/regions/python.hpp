@@ -42,6 +42,9 @@ PyCFunction as_method(Function* function) {
   return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
 }
 
+// The running asyncio task's number, or 0. False if Python raised, as a signal's handler may anywhere.
+bool find_task(uint64_t& task);
+
 // Borrowed; null after an error.
 PyObject* create_region_type();
 

@@ -35,27 +35,6 @@ PyObject* function_in(PyObject* module, const char* name, std::atomic<PyObject*>
   return cache = function;
 }
 
-// 0 outside any asyncio task. False if Python raised, as a signal's handler may anywhere.
-bool find_task(uint64_t& task) {
-  task = 0;
-  PyObject* get_loop = get_running_loop;
-  if (!get_loop) {
-    if (!PyDict_GetItem(PyImport_GetModuleDict(), asyncio_name)) return true;
-    if (!(get_loop = function_in(PyImport_GetModule(asyncio_name), "_get_running_loop", get_running_loop))) return true;
-  }
-  PyObject* loop = PyObject_CallNoArgs(get_loop);
-  if (!loop) return false;
-  PyObject* number_of = loop == Py_None ? nullptr : task_number.load();
-  if (!number_of && loop != Py_None) {
-    number_of = function_in(PyImport_ImportModule("hpcprof.regions.tasks"), "current_number", task_number);
-  }
-  PyObject* number = number_of ? PyObject_CallOneArg(number_of, loop) : nullptr;
-  Py_DECREF(loop);
-  if (number) task = PyLong_AsUnsignedLongLong(number);
-  Py_XDECREF(number);
-  return number || !number_of;
-}
-
 bool add(Region& region, const Entry& entry) {
   if (region.first.key || !region.later.empty()) return region.later.push(entry);
   region.first = entry;
@@ -189,6 +168,26 @@ void destroy(PyObject* self) {
 }
 
 }  // namespace
+
+bool find_task(uint64_t& task) {
+  task = 0;
+  PyObject* get_loop = get_running_loop;
+  if (!get_loop) {
+    if (!PyDict_GetItem(PyImport_GetModuleDict(), asyncio_name)) return true;
+    if (!(get_loop = function_in(PyImport_GetModule(asyncio_name), "_get_running_loop", get_running_loop))) return true;
+  }
+  PyObject* loop = PyObject_CallNoArgs(get_loop);
+  if (!loop) return false;
+  PyObject* number_of = loop == Py_None ? nullptr : task_number.load();
+  if (!number_of && loop != Py_None) {
+    number_of = function_in(PyImport_ImportModule("hpcprof.regions.tasks"), "current_number", task_number);
+  }
+  PyObject* number = number_of ? PyObject_CallOneArg(number_of, loop) : nullptr;
+  Py_DECREF(loop);
+  if (number) task = PyLong_AsUnsignedLongLong(number);
+  Py_XDECREF(number);
+  return number || !number_of;
+}
 
 Utf8::Utf8(PyObject* text) {
   if (!text) return;

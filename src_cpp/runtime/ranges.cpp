@@ -115,6 +115,16 @@ void mark(const Marker& marker, int32_t outer) {
   thread->write(row);
 }
 
+void mark_in_task(const Marker& marker, uint64_t task, int32_t depth) {
+  Thread* thread = Echo::is_on() ? nullptr : thread_for(marker);
+  if (!thread) return;
+  MarkerApiRow row = row_for(*thread, marker, depth);
+  row.kind = MarkerKind::kMark;
+  row.scope = Scope::kTask;
+  row.task = task;
+  thread->write(row);
+}
+
 int push(const Marker& marker, int32_t outer) {
   if (Echo::is_on()) return 0;
   Stack* stack = stack_for(stack_key(marker.source, marker.channel));

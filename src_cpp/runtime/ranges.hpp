@@ -24,6 +24,7 @@ void configure();
 
 // `outer`, here and below, is added to the recorded depth: the ranges that the caller has open through start().
 void mark(const Marker& marker, int32_t outer = 0);
+void mark_in_task(const Marker& marker, uint64_t task, int32_t depth);
 
 // On a stack for each thread, source and channel. Both return the range's depth, from 0, or -1 where there is none.
 // A pop with none open is counted.

@@ -164,3 +164,26 @@ def test_a_profiler_that_comes_late(tmp_path):
     rank = record(tmp_path, "sh", "-c", 'LIBRARY="${LD_PRELOAD##*:}" LD_PRELOAD= exec "$@"', "sh", *SCRIPT, "late")
     assert described(rank.rows("marker_api")) == [("", "shared", THREAD, 0), ("", "decorated", THREAD, 1)]
     assert not rank.rows("marker_api", unfinished=1)
+
+
+def test_a_channel_that_records_nothing_is_named(tmp_path):
+    script = "import hpcprof; hpcprof.mark('solver', channel='io'); hpcprof.mark('plain')"
+    rank = record(tmp_path, "--channels", "io,default,solver,-debug", sys.executable, "-c", script)
+    assert rank.info.warnings == ["Nothing was recorded in a channel named 'solver', which --channels asks for."]
+
+
+def test_a_mark_belongs_to_its_task(tmp_path):
+    script = """if True:
+        import asyncio, hpcprof
+        async def work(name):
+            with hpcprof.region(name):
+                await asyncio.sleep(0)
+                hpcprof.mark(f"in {name}")
+        async def both():
+            await asyncio.gather(work("a"), work("b"))
+        asyncio.run(both())
+    """
+    rows = {row.name: row for row in record(tmp_path, sys.executable, "-c", script).rows("marker_api")}
+    for name in "ab":
+        mark = rows[f"in {name}"]
+        assert (mark.scope, mark.task, mark.depth) == (TASK, rows[name].task, 1)

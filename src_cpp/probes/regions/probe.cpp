@@ -70,6 +70,11 @@ void mark(const char* name, size_t length, const char* channel, size_t channel_l
   ranges::mark({kSource, label, {name, length}}, begun + (label ? pushed : 0));
 }
 
+void mark_in_task(const char* name, size_t length, const char* channel, size_t channel_length, uint64_t task) {
+  ranges::mark_in_task({kSource, channels::named(channel, channel_length), {name, length}}, task,
+                       count_in_task(task, 0));
+}
+
 void switch_channel(const char* channel, size_t length, int on) {
   channels::turn(channels::named(channel, length), on);
 }
@@ -79,6 +84,6 @@ void pause() { window::pause("hpcprof.pause"); }
 }  // namespace
 
 extern "C" __attribute__((visibility("default"))) const hpcprof_table_v1 hpcprof_api_v1 = {
-    sizeof(hpcprof_table_v1), push, pop, begin, end, mark, switch_channel, pause, window::resume};
+    sizeof(hpcprof_table_v1), push, pop, begin, end, mark, switch_channel, pause, window::resume, mark_in_task};
 
 }  // namespace hpcprof::regions
