@@ -12,7 +12,9 @@ from hpcprof.importers.trace import Contents, Trace
 FORMATS: tuple[str, ...] = (
     "kineto",
     # nsight
-    # rocpd, rocprofv3_json, rocprofv3_csv
+    "rocprofv3.rocpd",
+    "rocprofv3.results_json",
+    "rocprofv3.csv_files",
     # ctf
 )
 
