@@ -77,7 +77,9 @@ class Family:
         taken: set[int] = set()
         with contextlib.suppress(TraceError):
             for batch in (batch for api in _APIS for batch in self.calls(api)):
-                for guid, pid in dict(zip(batch.words("Guid"), batch.numbers("Process_Id").tolist(), strict=True)).items():
+                for guid, pid in dict(
+                    zip(batch.words("Guid"), batch.numbers("Process_Id").tolist(), strict=True)
+                ).items():
                     if guid not in pids:
                         pids[guid] = free_pid(pid, taken)
         return pids

@@ -97,7 +97,7 @@ def _direction(operation: str) -> Direction:
 
 
 class Events:
-    """`rows` always has start, end, tid and correlation. An agent is whatever `gpu_of` takes, which says None of a CPU."""
+    """`rows` always has start, end, tid and correlation. `gpu_of` takes an agent, and gives None for a CPU."""
 
     def __init__(self, trace: Trace, pid: int, gpu_of: Callable[[Any], Gpu | None]) -> None:
         self.process = trace.process(pid)

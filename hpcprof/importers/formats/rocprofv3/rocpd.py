@@ -24,7 +24,7 @@ from hpcprof.importers.formats.rocprofv3.events import (
 )
 from hpcprof.importers.source import Source
 from hpcprof.importers.trace import Part, Trace
-from hpcprof.record.launcher import Placement, place_process
+from hpcprof.record.launchers import Placement, place_process
 from hpcprof.store.codec import Array, Columns, take
 
 NAME = "rocpd"
@@ -80,7 +80,8 @@ class _Lookup:
 
     def __init__(self, source: Source, columns: Iterable[str], batches: Iterable[Batch]) -> None:
         self._columns = list(columns)
-        self._ids = self._values = np.empty(0, np.int64)
+        self._ids: Array = np.empty(0, np.int64)
+        self._values: Array = self._ids
         with tempfile.TemporaryFile(dir=source.scratch) as ids, tempfile.TemporaryFile(dir=source.scratch) as values:
             for batch in batches:
                 ids.write(batch["id"].tobytes())
@@ -134,7 +135,9 @@ class _TableSet:
 
     def _event_batches(self) -> Iterator[Batch]:
         """`stack_id` is what the other outputs call the correlation id."""
-        for batch in self._database.batches(self._table("event"), {"id": 0, "category_id": 0, "stack_id": 0, "extdata": ""}):
+        for batch in self._database.batches(
+            self._table("event"), {"id": 0, "category_id": 0, "stack_id": 0, "extdata": ""}
+        ):
             numbers = {
                 text: self._messages.setdefault(_decoded(text, _Extra).message, len(self._messages))
                 for text in set(batch["extdata"])
@@ -183,7 +186,10 @@ class _TableSet:
         return [self._strings.get(number, "") for number in ids.tolist()]
 
     def _kernels(self) -> None:
-        symbols = {n: name or shown for n, name, shown in self._rows("info_kernel_symbol", id=0, kernel_name="", display_name="")}
+        symbols = {
+            n: name or shown
+            for n, name, shown in self._rows("info_kernel_symbol", id=0, kernel_name="", display_name="")
+        }
         sizes = {f"{ours}_{axis}": f"{theirs}_size_{axis}" for ours, theirs in _SIZES for axis in "xyz"}
         wanted = {"agent_id": _NO_AGENT, **dict.fromkeys(("kernel_id", "queue_id", *sizes.values()), 0)}
         for events, rows, more in self._records("kernel_dispatch", wanted):
