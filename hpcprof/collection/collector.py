@@ -133,15 +133,17 @@ class Collector:
                 _warn(f"This process runs under hpcprof, which records it. Nothing is written to {self.directory}.")
             else:
                 process.recording = self._begin(process)
-                self.path, self.missed = process.recording.path, process.recording.late
             process.active, self._started_in = self, process
-        atexit.register(self._stop)  # later than h5py's, so it runs before that
-        try:
-            for sentence in self.missed.values():
-                _warn(sentence)
-        except Warning:  # a filter has made it an error, so no `with` will call stop()
-            self._stop()
-            raise
+            atexit.register(self._stop)  # later than h5py's, so it runs before that
+            try:
+                if process.recording:
+                    process.recording.start()
+                    self.path, self.missed = process.recording.path, process.recording.late
+                for sentence in self.missed.values():
+                    _warn(sentence)
+            except BaseException:  # Ctrl-C, or a warning that a filter has made an error: no `with` will call stop()
+                self._stop()
+                raise
 
     def _begin(self, process: _Process) -> Recording:
         started = {source: why for source, why in self._started_runtimes().items() if source not in process.attached}
@@ -163,7 +165,6 @@ class Collector:
             recording.discard()
             raise
         regions._attach()
-        recording.start()
         return recording
 
     def _started_runtimes(self) -> dict[str, str]:

@@ -93,7 +93,10 @@ class Recording:
 
     def finish(self) -> None:
         os.eventfd_write(self._stop_notice, 1)
-        self._thread.join(_CLOSE_PATIENCE_SECONDS)
+        if self._thread.ident is None:  # start() was interrupted, or could not get a thread
+            self._run()
+        else:
+            self._thread.join(_CLOSE_PATIENCE_SECONDS)
         if self._thread.is_alive():
             self.failure = "the rank file was not closed within a minute"
         else:

@@ -79,6 +79,9 @@ def _serve(recorder: "Guard", collector: Collector, control: int) -> _Ending:
     terminated, notice = os.pipe2(os.O_NONBLOCK)
     signal.set_wakeup_fd(notice, warn_on_full_buffer=False)
     signal.signal(signal.SIGTERM, lambda *_: None)
+    poller = select.poll()  # not select, which fails where the launcher has left a thousand files open
+    for descriptor in (collector.fileno(), control, terminated):
+        poller.register(descriptor, select.POLLIN)
     flushed_second = 0
     while True:
         # On whole seconds of the wall clock, so that all ranks pay for it at the same moment.
@@ -88,7 +91,7 @@ def _serve(recorder: "Guard", collector: Collector, control: int) -> _Ending:
         else:
             recorder.harvest()
         timeout = min(1.0, max(0.0, flushed_second + 1 - time.time()))
-        ready, _, _ = select.select([collector.fileno(), control, terminated], [], [], timeout)
+        ready = dict(poller.poll(timeout * 1000))
         if control in ready:
             return _read_ending(control)
         if terminated in ready:

@@ -370,3 +370,23 @@ def test_a_rank_whose_collector_has_stopped_has_not_ended(tmp_path):
     with started(*WHEEL.launch(2), sys.executable, "-c", script, tmp_path):
         status = wait_until(after_a_long_wait)
     assert status["hang"] is None and not any("First to go" in line for line in status["verdict"])
+
+
+def test_an_interrupted_start_takes_no_events_from_the_next(python, tmp_path):
+    script = """
+        import threading
+        from hpcprof.collection.recording import Recording
+        def start_and_interrupt(recording, start=Recording.start):
+            Recording.start = start
+            start(recording)
+            raise KeyboardInterrupt
+        Recording.start = start_and_interrupt
+        try:
+            hpcprof.Collector("interrupted").start()
+        except KeyboardInterrupt:
+            say(threads=threading.active_count())
+        with hpcprof.Collector("next"):
+            hpcprof.mark("kept")
+    """
+    assert python(script) == {"threads": 1, "stderr": ""}
+    assert only_rank(tmp_path / "next").counts("marker_api") == {"kept": 1}

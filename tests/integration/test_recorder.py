@@ -158,3 +158,15 @@ def test_h5dump_reads_a_rank_file(tmp_path):
     (path,) = tmp_path.rglob("*.h5")
     assert run(need("h5dump"), path).stderr == ""
     assert "(0): 0, 3, 3, 7\n" in run("h5dump", "-d", "/mpi_api/role", path).stdout
+
+
+def test_a_launcher_that_leaves_many_files_open(tmp_path):
+    script = """if True:
+        import os, resource, sys
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+        for _ in range(1100):
+            os.set_inheritable(os.open(os.devnull, os.O_RDONLY), True)
+        os.execv(sys.argv[1], sys.argv[1:])
+    """
+    assert run(sys.executable, "-c", script, HPCPROF, "-o", tmp_path, "true").stderr == ""
+    assert [rank.info.end_state for rank in ranks_in(tmp_path)] == ["exited"]
