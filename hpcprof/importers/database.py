@@ -56,6 +56,7 @@ class Database:
         self.tables = _tables(source, connection)  # not views
         path, self._cut_short = _prepared[source]
         self._most_rows = sum(file.stat().st_size for file in (path, *_logs(path))) // _LEAST_ROW_BYTES
+        self.lacks_rows = self._cut_short  # damage shows only once its table has been read
         if self._cut_short:
             trace.warn("the database is cut short, and the rows in its last part are missing")
 
@@ -137,6 +138,7 @@ class Database:
                     yield rows
                 elif not failure:
                     return
+            self.lacks_rows = True
             if not self._cut_short:
                 self._trace.warn(f"table {table} is damaged ({failure}), and some of its rows are missing")
             first, stride = max(first, 0) + stride, stride + stride // 4 + 1

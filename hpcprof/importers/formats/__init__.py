@@ -11,7 +11,7 @@ from hpcprof.importers.trace import Contents, Trace
 # Where one process was saved in several formats, the earliest here is taken.
 FORMATS: tuple[str, ...] = (
     "kineto",
-    # nsight
+    "nsight",
     "rocprofv3.rocpd",
     "rocprofv3.results_json",
     "rocprofv3.csv_files",
