@@ -216,6 +216,7 @@ SAVED = {
         [[title.upper().replace("_", " ") for title in HEADER[::-1]], *(r[::-1] for r in KERNELS)]
     ).encode(),
     "title and empty rows": saved([["Run 3"], [], HEADER, [""] * 6, KERNELS[0], [], [*KERNELS[1], ""], []]).encode(),
+    "a total": saved([HEADER, *KERNELS, ["Total", "", "", 2 * T + 10, 2 * T + 29, 1007]]).encode(),
     "no last line break": saved().encode()[:-1],
 }
 
@@ -302,3 +303,10 @@ def test_fuzzing(tmp_path, form):
     else:
         samples = [write_rocpd(tmp_path / f"{version}.db", version=version) for version in (3, 4)]
     assert all(fuzz(samples, tmp_path, 60))
+
+
+def test_fuzzing_the_files_beside_a_file_of_kernels(tmp_path):
+    folder = write_csv(tmp_path / "csv")
+    samples = [folder / f"app_{name}.csv" for name in ("agent_info", "hip_api_trace", "rccl_api_trace")]
+    samples.append(write_json(folder / "app_results.json"))
+    assert fuzz(samples, tmp_path, 40, read=folder / "app_kernel_trace.csv")[0]

@@ -54,8 +54,9 @@ class Collectives:
                 keep = np.array(["Launch" in name for name in texts], bool)[text]
             else:
                 if self._kernels and not len(self._wanted):
-                    self._wanted = np.concatenate([kernels["correlation"] for kernels in self._kernels])
-                keep = np.isin(rows["correlation"], self._wanted)
+                    self._wanted = np.unique(np.concatenate([kernels["correlation"] for kernels in self._kernels]))
+                ids = rows["correlation"]
+                keep = np.searchsorted(self._wanted, ids, side="right") > np.searchsorted(self._wanted, ids)
             if keep.any():
                 self._launches.append(take(rows, keep))
 

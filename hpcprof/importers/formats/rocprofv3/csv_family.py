@@ -10,6 +10,8 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
+import numpy as np
+
 from hpcprof.errors import TraceError
 from hpcprof.importers.formats.rocprofv3 import results_json, rocpd
 from hpcprof.importers.formats.rocprofv3.csv_text import Batch, Table, find_header
@@ -39,7 +41,8 @@ class Family:
         for api in _APIS:
             for batch in self.calls(api):
                 with contextlib.suppress(TraceError):
-                    pids |= set(batch.numbers("Process_Id").tolist())
+                    named = np.array([bool(name) for name in batch.words("Function")])
+                    pids |= set(batch.numbers("Process_Id")[named].tolist())
                 break
         if len(pids) == 1:
             return int(pids.pop())

@@ -88,9 +88,19 @@ def read(source: Source, trace: Trace) -> None:
         trace.warn("this format has no sizes of copies; rocprofv3's JSON and rocpd do")
     processes = _Processes(source, trace)
     for batch in batches:
-        for events, own in processes.split(batch):
+        for events, own in processes.split(_records(batch, trace)):
             kind.read(events, own)
     processes.finish()
+
+
+def _records(batch: Batch, trace: Trace) -> Batch:
+    """Without the rows that someone has added. A record's Kind or Domain is like KERNEL_DISPATCH or HIP_RUNTIME_API."""
+    labels, label = distinct(batch.texts("Kind" if any(batch.texts("Kind")) else "Domain"))
+    kept = np.array(["_" in text or text.strip() == "OMPT" for text in labels])[label]
+    if kept.all() or labels == [""]:
+        return batch
+    trace.skip("rows that are not records, such as totals", int((~kept).sum()))
+    return batch.where(kept)
 
 
 class _Processes:
