@@ -5,7 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
-from hpcprof.cli.merge import add_jobs
+from hpcprof.cli.merge import positive
 
 HELP = "turn traces of PyTorch, rocprofv3, Nsight Systems and ROCm's CTF plugins into rank files"
 
@@ -13,7 +13,7 @@ HELP = "turn traces of PyTorch, rocprofv3, Nsight Systems and ROCm's CTF plugins
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="a trace, gzipped or not, or a folder")
     parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True, help="where the rank files go")
-    add_jobs(parser)
+    parser.add_argument("-j", "--jobs", metavar="N", type=positive, help="processes to use (default: one per core)")
     parser.add_argument("--scratch", metavar="PATH", type=Path, help="where to put temporary files (default: TMPDIR)")
 
 

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--partitions",
         metavar="N",
-        type=_positive,
+        type=positive,
         help="pieces to divide the matching into; more need less memory (default: one per million MPI events)",
     )
     parser.add_argument("--scratch", metavar="PATH", type=Path, help="where to put temporary files (default: TMPDIR)")
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_jobs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-j", "--jobs", metavar="N", type=_positive, help="processes to use (default: one per core, at most 8)"
+        "-j", "--jobs", metavar="N", type=positive, help="processes to use (default: one per core, at most 8)"
     )
 
 
@@ -54,7 +54,7 @@ def _merge(args: argparse.Namespace) -> None:
         print_report(report)
 
 
-def _positive(text: str) -> int:
+def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
     return int(text)

@@ -13,12 +13,15 @@ from functools import partial
 from pathlib import Path
 
 from hpcprof.errors import HpcprofError, TraceError
+from hpcprof.importers import meter
 from hpcprof.importers.assembly import Order, write_rank
 from hpcprof.importers.formats import formats, read_file
 from hpcprof.importers.ranks import Placed, place
 from hpcprof.importers.source import Found, find_files
 from hpcprof.importers.trace import Contents
 from hpcprof.reduce.exchange import Mail, local_workers, no_scratch
+
+_LEAST_JOBS = 8  # one file may hold several ranks, whose files are written side by side
 
 
 @dataclass
@@ -33,12 +36,13 @@ def import_traces(
     paths: Sequence[Path], directory: Path, jobs: int | None = None, scratch: Path | None = None
 ) -> Outcome:
     found = find_files(paths)
-    jobs = jobs or len(os.sched_getaffinity(0))
+    jobs = jobs or min(len(os.sched_getaffinity(0)), max(len(found), _LEAST_JOBS))
     with (
         _spool_folder(scratch) as spools,
         local_workers(jobs, scratch) as workers,
     ):
-        results = list(workers.map("reading traces", partial(_read, Path(spools)), found))
+        with meter.metered(len(found)):
+            results = list(workers.map("", partial(_read, Path(spools)), found))
         files = [contents for contents in results if contents]
         ranks = place([part for contents in files for part in contents.parts], [reader.NAME for reader in formats()])
         if not ranks:
@@ -70,6 +74,7 @@ def _read(spools: Path, item: Found, mail: Mail) -> Contents | None:
         raise TraceError(item.path, "", error.strerror or str(error)) from error
     if item.named and not contents:
         raise TraceError(item.path, "", f"not a trace in a known format ({_known()})")
+    meter.count(files=1)
     return contents
 
 

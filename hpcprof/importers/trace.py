@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hpcprof.importers import limits
+from hpcprof.importers import limits, meter
 from hpcprof.importers.source import Source
 from hpcprof.store.codec import Columns, row_count, take
 from hpcprof.store.limits import Limits
@@ -124,6 +124,7 @@ class Process:
             first = (rows[name][:_FINGERPRINT_ROWS].tolist() for name in ("start", "end", "name"))
             part.fingerprint |= {(table, a, b, self._texts[name]) for a, b, name in zip(*first, strict=True)}
         part.events[table] += row_count(rows)
+        meter.count(events=row_count(rows))
 
 
 @dataclass

@@ -49,7 +49,10 @@ class Mail(Protocol):
 
 class Workers(Protocol):
     def map(self, activity: str, task: Callable[[Item, Mail], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """Runs `task` on each item. The task, the items and the results must be fit to pickle."""
+        """Runs `task` on each item. The task, the items and the results must be fit to pickle.
+
+        `activity` is shown with the progress; with none, that is left to the task.
+        """
 
 
 class FolderMail:
@@ -112,7 +115,7 @@ class LocalWorkers:
                 self._progress.update(activity, done, len(items))
                 yield result
         except BrokenProcessPool as error:
-            raise HpcprofError("a process of the merge was killed; if memory ran out, use fewer --jobs") from error
+            raise HpcprofError("a worker process was killed; if memory ran out, use fewer --jobs") from error
         finally:
             self._progress.clear()
 
