@@ -19,9 +19,11 @@ from hpcprof.importers.formats import formats, read_file
 from hpcprof.importers.ranks import Placed, place
 from hpcprof.importers.source import Found, find_files
 from hpcprof.importers.trace import Contents
+from hpcprof.record.salvage import cause_of
 from hpcprof.reduce.exchange import Mail, local_workers, no_scratch
 
-_LEAST_JOBS = 8  # one file may hold several ranks, whose files are written side by side
+# After a failed write, HDF5 tries again whenever the file is let go of. So a worker holds on to it until it ends.
+_failures: list[Exception] = []
 
 
 @dataclass
@@ -36,20 +38,20 @@ def import_traces(
     paths: Sequence[Path], directory: Path, jobs: int | None = None, scratch: Path | None = None
 ) -> Outcome:
     found = find_files(paths)
-    jobs = jobs or min(len(os.sched_getaffinity(0)), max(len(found), _LEAST_JOBS))
-    with (
-        _spool_folder(scratch) as spools,
-        local_workers(jobs, scratch) as workers,
-    ):
-        with meter.metered(len(found)):
-            results = list(workers.map("", partial(_read, Path(spools)), found))
+    jobs = jobs or len(os.sched_getaffinity(0))
+    with _spool_folder(scratch) as spools:
+        with meter.metered(len(found)), local_workers(min(jobs, len(found)), scratch) as readers:
+            results = list(readers.map("", partial(_read, Path(spools)), found))
         files = [contents for contents in results if contents]
         ranks = place([part for contents in files for part in contents.parts], [reader.NAME for reader in formats()])
         if not ranks:
             what = "no events that hpcprof can use" if files else f"no trace in a known format ({_known()})"
             raise HpcprofError(f"{', '.join(map(str, paths))}: {what}")
-        with _staged(directory) as (staging, folder):
-            list(workers.map("writing rank files", _write, _orders(ranks, files, staging, folder.name)))
+        with (
+            _staged(directory) as (staging, folder),
+            local_workers(min(jobs, len(ranks)), scratch, apart=True) as writers,
+        ):
+            list(writers.map("writing rank files", _write, _orders(ranks, files, staging, folder.name)))
     unknown = [item.path for item, contents in zip(found, results, strict=True) if not contents]
     return Outcome(folder, ranks, files, unknown)
 
@@ -79,7 +81,11 @@ def _read(spools: Path, item: Found, mail: Mail) -> Contents | None:
 
 
 def _write(order: Order, mail: Mail) -> None:
-    write_rank(order)
+    try:
+        write_rank(order)
+    except (OSError, RuntimeError) as error:
+        _failures.append(error)
+        raise HpcprofError(f"{order.path.parent.parent}: cannot write a rank file ({cause_of(error)[1]})") from None
 
 
 def _orders(ranks: list[Placed], files: list[Contents], staging: Path, run: str) -> list[Order]:

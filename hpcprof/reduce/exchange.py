@@ -102,15 +102,17 @@ class FolderMail:
 class LocalWorkers:
     """Runs tasks in this process, or on a pool of this node's processes, with their mail in a folder."""
 
-    def __init__(self, folder: Path, pool: ProcessPoolExecutor | None) -> None:
+    def __init__(self, folder: Path, pool: ProcessPoolExecutor | None, apart: bool) -> None:
         self._folder = folder
         self._pool = pool
+        self._apart = apart
         self._progress = Progress()
 
     def map(self, activity: str, task: Callable[[Item, Mail], Result], items: Sequence[Item]) -> Iterator[Result]:
         run = partial(_run_task, task, self._folder)
         try:
-            results = self._pool.map(run, items) if self._pool and len(items) > 1 else map(run, items)
+            pool = self._pool if self._apart or len(items) > 1 else None
+            results = pool.map(run, items) if pool else map(run, items)
             for done, result in enumerate(results, 1):
                 self._progress.update(activity, done, len(items))
                 yield result
@@ -121,16 +123,17 @@ class LocalWorkers:
 
 
 @contextmanager
-def local_workers(jobs: int, scratch: Path | None = None) -> Iterator[LocalWorkers]:
+def local_workers(jobs: int, scratch: Path | None = None, apart: bool = False) -> Iterator[LocalWorkers]:
+    """With `apart`, no task runs in this process."""
     try:
         folder = tempfile.TemporaryDirectory(prefix="hpcprof-merge-", dir=scratch)
     except OSError as error:
         raise no_scratch(scratch or "the temporary folder", error) from error
     # Forked workers start at once, and no rank file is open between maps for them to inherit.
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_worker) if jobs > 1 else None
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_worker) if jobs > 1 or apart else None
     with folder:
         try:
-            yield LocalWorkers(Path(folder.name), pool)
+            yield LocalWorkers(Path(folder.name), pool, apart)
         finally:
             if pool:
                 pool.shutdown(cancel_futures=True)

@@ -108,7 +108,9 @@ def test_a_bad_file_is_named_and_the_folder_stays_as_it_was(tmp_path, make, caus
 
 def test_a_failure_while_writing_leaves_nothing(tmp_path):
     files = [save(tmp_path / f"{rank}.json", rank=rank, pid=10 + rank) for rank in range(2)]
-    run("prlimit", "--fsize=30000", HPCPROF, "import", "-o", tmp_path / "out", *files, status=1)
+    said = run("prlimit", "--fsize=30000", HPCPROF, "import", "-o", tmp_path / "out", *files, status=1).stderr
+    assert said.endswith(f"hpcprof: {tmp_path}/out: cannot write a rank file (File too large)\n")
+    assert "Traceback" not in said
     assert not (tmp_path / "out").exists()
 
 
@@ -122,7 +124,8 @@ def test_a_file_that_unpacks_without_end_is_refused(tmp_path, monkeypatch):
 
 def test_a_second_import_is_the_newest_launch_however_old_its_trace(tmp_path):
     imported(tmp_path / "out", save(tmp_path / "new.json", "new", 10**9))
-    assert kernels(imported(tmp_path / "out", save(tmp_path / "old.json", "old"))[0]) == {0: ["old"]}
+    with pytest.warns(UserWarning, match="several launches"):
+        assert kernels(imported(tmp_path / "out", save(tmp_path / "old.json", "old"))[0]) == {0: ["old"]}
     assert kernels(hpcprof.open(tmp_path / "out/import-1")) == {0: ["new"]}
 
 
