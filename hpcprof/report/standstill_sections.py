@@ -38,7 +38,8 @@ def _endings(report: Report) -> Section:
 
 def _ending(ending: Report) -> Section:
     when = duration(ending["first_end_ns"])
-    how = {"running": [], "lost": [f"last seen at {when}"]}.get(ending["end_state"], [f"{ending['how']} at {when}"])
+    ended = f"{ending['how']}{', after recording stopped' if ending.get('recording_stopped') else ''} at {when}"
+    how = {"running": [], "lost": [f"last seen at {when}"]}.get(ending["end_state"], [ended])
     where = [ending["doing"]] if "doing" in ending else []
     if where and ending["least_still_ns"] >= _WORTH_SAYING_NS:
         where[0] += f" for {duration(ending['least_still_ns'])}"

@@ -325,3 +325,18 @@ def test_a_collective_without_a_kernel_is_not_always_stuck(tmp_path, why):
     if why != "the host does not wait":
         wait_for_devices(job)
     assert named(job) is None
+
+
+@pytest.mark.parametrize(
+    ("code", "told"),
+    [
+        (143, "ranks 0-1, killed by SIGTERM."),
+        (139, "rank 1, killed by SIGTERM; rank 0, killed by SIGSEGV. A recording stopped early, so which went first"),
+    ],
+)
+def test_a_rank_whose_recording_stopped_was_not_the_first_to_go(tmp_path, code, told):
+    job = killed(tmp_path, 2, seconds=20)
+    job[0].writer.info.exit_code, job[1].end = code, 2 * SECOND
+    (tmp_path / "rank-1.stopped-ENOSPC.lost-7.signaled-143").touch()
+    line = status_of(job)["verdict"][0]
+    assert line.startswith(f"The job did not end normally: {told}") and "before any other" not in line

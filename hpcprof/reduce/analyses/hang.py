@@ -14,7 +14,8 @@ def describe(results: Results, report: Report) -> None:
 
 def describe_standstill(summaries: Summaries, report: Report) -> None:
     positions = summaries.of(PositionScan)
-    report["endings"] = describe_endings(positions, report["ranks"])
+    stopped = {stop["rank"] for stop in report["stopped_recordings"]}
+    report["endings"] = describe_endings(positions, report["ranks"], stopped)
     report["device_communicators"] = describe_communicators(positions)
     report["hang"] = report["waiting"] = None
     if positions:

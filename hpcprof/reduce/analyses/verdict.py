@@ -1,5 +1,6 @@
 """The few sentences that open the report."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from hpcprof.reduce.results import Report, Results
@@ -7,6 +8,7 @@ from hpcprof.reduce.standstill.endings import ended_well
 from hpcprof.reduce.wording import duration, percent, rank_list, sentence, share_of_run
 
 _CLEAR_LEAD_NS = 1_500_000_000  # more than lies between the last flushes of ranks that were killed together
+_MOST_KINDS = 3
 _NEVER_OPENED = {
     "--region": "No region that --region and --instances select was opened.",
     "--start-paused": "With --start-paused, the program has to resume recording itself.",
@@ -29,6 +31,8 @@ def abnormal_end(report: Report) -> str | None:
     if first["normal"]:
         return None
     failed = [ending for ending in report["endings"] if not ending["normal"]]
+    if any(ending["recording_stopped"] for ending in failed):
+        return _ends_in_no_order(failed)
     aborted = first["inside"] == "MPI_Abort"
     alike = [first] if aborted else [ending for ending in failed if ending["how"] == first["how"]]
     ranks = [rank for ending in alike for rank in ending["ranks"]]
@@ -39,6 +43,15 @@ def abnormal_end(report: Report) -> str | None:
     if len(ranks) > 1 and (lead := _lead(report, first["first_rank"])) >= _CLEAR_LEAD_NS:
         line += f" Rank {first['first_rank']} went {duration(lead)} before any other."
     return line
+
+
+def _ends_in_no_order(failed: list[Report]) -> str:
+    ranks: dict[str, list[int]] = defaultdict(list)
+    for ending in failed:
+        ranks["which called MPI_Abort" if ending["inside"] == "MPI_Abort" else ending["how"]] += ending["ranks"]
+    kinds = "; ".join(f"{rank_list(alike)}, {how}" for how, alike in list(ranks.items())[:_MOST_KINDS])
+    line = f"The job did not end normally: {kinds}{'; and others' if len(ranks) > _MOST_KINDS else ''}."
+    return f"{line} A recording stopped early, so which went first is not known." if len(ranks) > 1 else line
 
 
 def gone_so_far(report: Report) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import signal
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from hpcprof.reduce.results import Report
 from hpcprof.reduce.sites import Site, name_sites
@@ -42,18 +42,23 @@ def _doing(position: Position) -> str:
     return "not being recorded" if position.paused else "outside any recorded call"
 
 
-def describe_endings(positions: Mapping[int, Position], ranks: list[Report]) -> list[Report]:
-    """Ranks that ended alike and in the same place, in the order in which the first of each kind ended."""
+def describe_endings(positions: Mapping[int, Position], ranks: list[Report], stopped: Collection[int]) -> list[Report]:
+    """Ranks that ended alike and in the same place, in the order in which the first of each kind ended.
+
+    The recording of those in `stopped` failed before their end, whose time is therefore not known.
+    """
     groups = defaultdict(list)
     for rank in ranks:
         position = positions.get(rank["rank"])
         normal = ended_well(rank) and not _left_early(position)
-        groups[how(rank, position), normal, None if normal or not position else _place(position)].append(rank)
+        place = None if normal or not position else _place(position)
+        groups[how(rank, position), normal, not normal and rank["rank"] in stopped, place].append(rank)
     endings = []
-    for (ending, normal, place), alike in groups.items():
+    for (ending, normal, cut_off, place), alike in groups.items():
         first = min(alike, key=lambda rank: _end_ns(rank, positions))
         entry: Report = {"how": ending, "normal": normal, "inside": None, "ranks": [rank["rank"] for rank in alike]}
         entry |= {"first_rank": first["rank"], "first_end_ns": first["end_ns"], "end_state": first["end_state"]}
+        entry["recording_stopped"] = cut_off
         order = normal, first["end_state"] == "running", _end_ns(first, positions)
         endings.append(((*order[:2], -len(alike) if order[1] else order[2]), entry, alike if place else []))
     endings.sort(key=lambda ending: ending[0])
