@@ -132,8 +132,9 @@ def test_none_are_taken_when_switched_off_or_paused(tmp_path, options):
         seen = set()
 
         def three_flushes():
-            assert len(descendants(job.pid)) <= 3  # the program, the witness and the recorder
             files = [file for file in map(inspect, tmp_path.rglob("rank-*.h5")) if isinstance(file, RankFile)]
+            # The program, the witness and the recorder. Before there is a file, importing h5py runs `uname`.
+            assert not files or len(descendants(job.pid)) <= 3
             seen.update(file.status.time_ns for file in files)
             return len(seen) > 3
 
