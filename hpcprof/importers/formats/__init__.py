@@ -15,7 +15,7 @@ FORMATS: tuple[str, ...] = (
     "rocprofv3.rocpd",
     "rocprofv3.results_json",
     "rocprofv3.csv_files",
-    # ctf
+    "ctf",
 )
 
 

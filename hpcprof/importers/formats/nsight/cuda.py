@@ -10,6 +10,7 @@ import numpy as np
 from hpcprof.importers.database import Batch, Default
 from hpcprof.importers.formats.nsight.nccl import Calls
 from hpcprof.importers.formats.nsight.session import COPIES, GRAPHS, KERNELS, NULL, Export, chosen
+from hpcprof.importers.runtime_calls import waits
 from hpcprof.importers.trace import Process
 from hpcprof.record.kernel_names import readable
 from hpcprof.store.codec import Array
@@ -62,12 +63,6 @@ def _call_name(name: str) -> str:
     return name[:2] + name[2:].partition("_")[0]
 
 
-def _waits(call: str) -> bool:
-    stays_on_device = any(part in call for part in ("Peer", "DtoD", "DtoA", "AtoD", "AtoA"))
-    copies = call.startswith(("cudaMemcpy", "cuMemcpy"))
-    return "Synchronize" in call or (copies and "Async" not in call and not stays_on_device)
-
-
 def _read_calls(export: Export, collectives: Calls) -> dict[int, int]:
     first_calls: dict[int, int] = {}
     name = cache(lambda number: _call_name(export.text(number)))
@@ -86,7 +81,7 @@ def _read_calls(export: Export, collectives: Calls) -> dict[int, int]:
                 **{column: rows[column] for column in ("start", "end", "tid", "unfinished")},
                 "name": _texts(process, rows["nameId"], name),
                 "correlation": rows["correlationId"],
-                "waits": _mapped(rows["nameId"], lambda number: _waits(name(number))),
+                "waits": _mapped(rows["nameId"], lambda number: waits(name(number))),
             },
         )
     return first_calls

@@ -76,7 +76,8 @@ class Export:
                 self.note_times(batch["end"])
 
     def note_times(self, times: Array) -> None:
-        self.last_ns = max(self.last_ns, int(times.max()) + self.start_ns)
+        latest = int(times.max(where=times < limits.TIME_NS - self.start_ns, initial=NULL))
+        self.last_ns = max(self.last_ns, latest + self.start_ns)
 
     def process(self, pid: int) -> Process:
         if pid not in self._processes:
