@@ -146,6 +146,13 @@ def test_every_file_may_be_compressed(tmp_path):
     check_rocprofv2(imported(tmp_path / "out", folder)[0])
 
 
+def test_metadata_that_an_editor_has_saved(tmp_path):
+    trace = rocprofv2_trace()
+    folder = trace.save(tmp_path / "in")
+    (folder / "metadata").write_text("\n" + trace.metadata(), "utf-8-sig", newline="\r\n")
+    check_rocprofv2(imported(tmp_path / "out", folder)[0])
+
+
 def test_known_flaws_give_what_the_trace_holds_with_warnings(tmp_path):
     trace = rocprofv2_trace(call_ns=0)
     trace.event("hip_api_0", T + 460, "hipDeviceSynchronizeBegin", TID, 0, 0, 5, "")

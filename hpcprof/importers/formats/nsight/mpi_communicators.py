@@ -10,14 +10,11 @@ from hpcprof.importers.formats.nsight.session import NULL, Export
 from hpcprof.importers.trace import Process
 from hpcprof.store.schema import Special
 
-_WORLD = 1  # as the MPI probe numbers it
-
 
 class _Row(NamedTuple):
     rank: int
     timestamp: int
     commHandle: int
-    parentHandle: int
     localRank: int
     size: int
     groupRoot: int
@@ -64,8 +61,8 @@ class Communicators:
         self._by_uid: dict[int, Communicator] = {}
         self._by_handle: dict[int, list[tuple[int, Communicator]]] = defaultdict(list)
         rows = described.by_rank[rank]
-        made = [row for row in rows if row.localRank == rank and row.groupRoot == 0 and row.size > 1]
-        world = next((row for row in made if row.parentHandle in (NULL, 0, row.commHandle)), None)
+        first = next((row for row in rows if row.size > 1), None)
+        world = first if first and first.localRank == rank and first.groupRoot == 0 else None
         process.part.size = world.size if world else 0
         for row in rows:
             found = _UNKNOWN
@@ -73,7 +70,7 @@ class Communicators:
                 members = described.members[row.groupRoot, row.groupRootUid]
                 digest = hashlib.blake2b(f"{row.groupRoot} {row.groupRootUid}".encode(), digest_size=8).digest()
                 found = Communicator(
-                    _WORLD if row is world else int.from_bytes(digest, "little"),
+                    int.from_bytes(digest, "little"),
                     row.size,
                     members if len(members) == row.size else {},
                     # Two ranks that each keep their own number are right about each other, so no match can be wrong.
@@ -83,7 +80,7 @@ class Communicators:
                 name = "MPI_COMM_WORLD" if row is world else ""
                 process.row("communicators", comm=found.id, name=name, rank=row.localRank, size=row.size)
                 if row is world:
-                    process.row("communicator_members", comm=_WORLD, first=0, stride=1, count=row.size)
+                    process.row("communicator_members", comm=found.id, first=0, stride=1, count=row.size)
             self._by_uid[row.commUid] = found
             self._by_handle[row.commHandle].append((row.timestamp, found))
 
