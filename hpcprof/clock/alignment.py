@@ -27,15 +27,23 @@ class ClockEvidence:
     end_ns: int
     # By the parent's clock id, rows of: sent, parent_received, parent_sent, received.
     samples: dict[str, Times] = field(default_factory=dict)
+    has_wall_clock: bool = True
+    counted_late: bool = False  # its ranks number their operations from wherever their traces began
+    resolution_ns: int = 0
 
 
 @dataclass(frozen=True)
 class ClockMap:
     curve: Curve
-    method: str  # "reference", "samples" or "wall"
-    error_ns: int  # against the reference, anywhere in the clock's span
+    method: str  # "reference", "samples", "events", "wall" or "none"
+    error_ns: int | None  # against the reference, anywhere in the clock's span; None where nothing limits it
     drift_ppm: float | None  # positive where this clock runs faster than the reference; None where not measured
     sample_count: int  # the round trips that placed this clock
+    # The clock to which samples fitted this one, or itself; and the error and the drift against that.
+    anchor: str
+    anchor_error_ns: int
+    anchor_drift_ppm: float | None
+    why_not_events: str = ""  # where they were tried
 
     def to_common(self, ns: Times) -> Times:
         return self.curve.forward(ns)
@@ -65,14 +73,24 @@ def align(evidence: Mapping[str, ClockEvidence], reference: str) -> dict[str, Cl
     for clock in fits.keys() & evidence.keys():
         found, method = fits[clock], "reference" if clock == reference else "samples"
         error_ns = found.worst_error(*_span(evidence[clock]))
-        maps[clock] = ClockMap(found.curve, method, error_ns, found.drift_ppm, found.sample_count)
+        drift = found.drift_ppm
+        maps[clock] = ClockMap(found.curve, method, error_ns, drift, found.sample_count, reference, error_ns, drift)
     for clock in sorted(evidence):
         if clock not in fits:
             group = _fit_group(clock, evidence, links, fits)
             fits.update(group)
-            maps.update(_by_wall_clock(group, evidence[clock], evidence[reference], evidence))
+            maps.update(_by_wall_clock(group, clock, evidence[reference], evidence))
+    return from_first_start(maps, evidence)
+
+
+def from_first_start(maps: Mapping[str, ClockMap], evidence: Mapping[str, ClockEvidence]) -> dict[str, ClockMap]:
     zero = min(_mapped(maps[clock].curve, known.start_ns) for clock, known in evidence.items())
     return {clock: replace(maps[clock], curve=maps[clock].curve.shifted(-zero)) for clock in evidence}
+
+
+def mapped_span(curve: Curve, known: ClockEvidence) -> tuple[int, int]:
+    start, end = _span(known)
+    return _mapped(curve, start), _mapped(curve, end)
 
 
 def _links(evidence: Mapping[str, ClockEvidence]) -> dict[str, list[_Link]]:
@@ -137,17 +155,21 @@ def _crossings(link: _Link, clock: str, peer: Fit) -> Crossings:
 
 
 def _by_wall_clock(
-    group: Mapping[str, Fit], first: ClockEvidence, reference: ClockEvidence, evidence: Mapping[str, ClockEvidence]
+    group: Mapping[str, Fit], anchor: str, reference: ClockEvidence, evidence: Mapping[str, ClockEvidence]
 ) -> dict[str, ClockMap]:
-    """Moves a group that was fitted to `first` as a whole, so that its members stay aligned with each other."""
+    """Moves a group that was fitted to `anchor` as a whole, so that its members stay aligned with each other."""
+    first = evidence[anchor]
+    known = first.has_wall_clock and reference.has_wall_clock
     later = first.start_wall_ns - reference.start_wall_ns
     shift = reference.start_ns + later - first.start_ns
     maps = {}
     for clock in group.keys() & evidence.keys():
         found, span = group[clock], _span(evidence[clock])
         unchecked_ns = abs(later) + max(abs(_mapped(found.curve, ns) - first.start_ns) for ns in span)
-        error_ns = WALL_ERROR_NS + math.ceil(MAX_DRIFT * unchecked_ns) + found.worst_error(*span)
-        maps[clock] = ClockMap(found.curve.shifted(shift), "wall", error_ns, None, found.sample_count)
+        within = found.worst_error(*span)
+        error_ns = WALL_ERROR_NS + math.ceil(MAX_DRIFT * unchecked_ns) + within if known else None
+        curve, method = found.curve.shifted(shift), "wall" if known else "none"
+        maps[clock] = ClockMap(curve, method, error_ns, None, found.sample_count, anchor, within, found.drift_ppm)
     return maps
 
 

@@ -28,6 +28,17 @@ class Curve:
     def shifted(self, by: int) -> "Curve":
         return replace(self, shift=self.shift + by)
 
+    def then(self, other: "Curve") -> "Curve":
+        """This map followed by `other`, which has knots."""
+        later = self.shift + self.origin - other.origin  # from our knots' origin to theirs
+        if not len(self.knots):
+            return Curve(self.shift + other.shift, other.origin - self.shift, other.knots, other.corrections)
+        theirs = other.knots - later
+        knots = np.union1d(self.knots, theirs - np.interp(theirs, self.knots + self.corrections, self.corrections))
+        first = np.interp(knots, self.knots, self.corrections)
+        second = np.interp(knots + first, theirs, other.corrections)
+        return Curve(self.shift + other.shift, self.origin, knots, first + second)
+
     def forward(self, ns: Times) -> Times:
         ns = np.asarray(ns, dtype=np.int64)
         if not len(self.knots):

@@ -44,9 +44,9 @@ class _Ceiling:
         inside = np.minimum(np.maximum(t, times[0]), times[-1])
         right = np.searchsorted(times, inside)
         chord = np.interp(inside, times, self.limits)
-        bulge = _bulge(inside - times[np.maximum(right - 1, 0)], times[right] - inside)
+        between = chord + bulge(inside - times[np.maximum(right - 1, 0)], times[right] - inside)
         beyond = np.where(t < inside, self.before.rise(inside - t), self.after.rise(t - inside))
-        limits: Floats = chord + bulge + beyond
+        limits: Floats = between + beyond
         return limits
 
 
@@ -75,11 +75,11 @@ class Envelope:
         # Beyond its points a limit is convex, and so is greatest at a corner. Between them it bulges.
         first = min(self._upper.times[0], self._lower.times[0])
         last = max(self._upper.times[-1], self._lower.times[-1])
-        bulge = _bulge(half, half) * ((corners[1:] > first) & (corners[:-1] < last))
-        return float((np.maximum(errors[1:], errors[:-1]) + bulge).max())
+        bulges = bulge(half, half) * ((corners[1:] > first) & (corners[:-1] < last))
+        return float((np.maximum(errors[1:], errors[:-1]) + bulges).max())
 
 
-def _bulge(since: Floats, until: Floats) -> Floats:
+def bulge(since: Floats, until: Floats) -> Floats:
     """How far the offset can stray from the straight line between two of its values."""
     return since * until * np.minimum(MAX_WANDER / 2, DRIFT_RANGE / np.maximum(since + until, 1))
 
@@ -93,7 +93,7 @@ def _binding(times: Floats, limits: Floats) -> Points:
         since, until = gaps[:-1], gaps[1:]
         chord = limits[:-2] + (limits[2:] - limits[:-2]) * since / np.maximum(since + until, 1)
         keep = np.ones(len(times), dtype=bool)
-        keep[1:-1] = limits[1:-1] <= chord + _bulge(since, until)
+        keep[1:-1] = limits[1:-1] <= chord + bulge(since, until)
         if keep.all():
             break
         times, limits = times[keep], limits[keep]

@@ -47,11 +47,11 @@ def inside_application() -> bool:
 OUTPUT = Option("output", "DIR", "where the rank files go (default: hpcprof-<launch>)", short_flag="-o")
 CLOCK = Option(
     "clock",
-    "samples|wall",
-    "align nodes by exchanging UDP samples, or open no port and rely on their wall clocks",
+    "samples|events|wall",
+    "align nodes by exchanging UDP samples; or open no port, and rely on the job's messages or on wall clocks",
     default="samples",
-    pattern="samples|wall",
-    expected="samples or wall",
+    pattern="samples|events|wall",
+    expected="samples, events or wall",
 )
 CLOCK_INTERFACE = Option("clock_interface", "NAME", "the network interface for clock samples (default: the fastest)")
 TIMER = Option(

@@ -45,6 +45,7 @@ class Rank:
             cpus=description.cpus,
             in_process=options.inside_application(),
             selected_ranks=options.RANKS.value(),
+            clock_option=options.CLOCK.value(),
         )
         self.placement = placement
         self.has_processes = False

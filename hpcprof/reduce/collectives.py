@@ -22,17 +22,8 @@ class Collectives:
 
 
 def match_collectives(calls: Array) -> Collectives:
-    calls = _one_row_per_arrival(calls)
-    groups = Groups(calls["comm"], calls["seq"])
-    first = groups.firsts[groups.of_row]
-    role, members = calls["role"], calls["members"]
-
-    disagrees = (calls["operation"] != calls["operation"][first]) | (role != role[first])
-    disagrees |= np.isin(role, (Role.FROM_ROOT, Role.TO_ROOT)) & (calls["root"] != calls["root"][first])
-    disagrees |= ~changes(groups.of_row, calls["rank"], calls["place"])
-    disagrees |= (members > 0) & (members < groups.sizes[groups.of_row])
-    inconsistent = groups.any(disagrees)
-    complete = groups.any(members == groups.sizes[groups.of_row])
+    calls, groups, inconsistent = gather_collectives(calls)
+    complete = groups.any(calls["members"] == groups.sizes[groups.of_row])
     outcomes = Counter(
         matched=int((complete & ~inconsistent).sum()),
         incomplete=int((~complete & ~inconsistent).sum()),
@@ -50,6 +41,20 @@ def match_collectives(calls: Array) -> Collectives:
         outcomes,
         measure_transfers(calls, groups, complete & ~inconsistent),
     )
+
+
+def gather_collectives(calls: Array) -> tuple[Array, Groups, Array]:
+    """A row for each arrival, a group for each collective, and whether its members disagree about the call."""
+    calls = _one_row_per_arrival(calls)
+    groups = Groups(calls["comm"], calls["seq"])
+    first = groups.firsts[groups.of_row]
+    role, members = calls["role"], calls["members"]
+
+    disagrees = (calls["operation"] != calls["operation"][first]) | (role != role[first])
+    disagrees |= np.isin(role, (Role.FROM_ROOT, Role.TO_ROOT)) & (calls["root"] != calls["root"][first])
+    disagrees |= ~changes(groups.of_row, calls["rank"], calls["place"])
+    disagrees |= (members > 0) & (members < groups.sizes[groups.of_row])
+    return calls, groups, groups.any(disagrees)
 
 
 def _one_row_per_arrival(calls: Array) -> Array:

@@ -56,6 +56,8 @@ COLLECTIVES = _topic(
     is_root="?",
     alone="?",  # the only operation in its kernel
 )
+# The pass that aligns clocks needs only these, and keeps them apart from those that are mailed on the final timeline.
+FOR_CLOCKS = {topic: Topic(f"unaligned_{topic.name}", topic.dtype) for topic in (SENDS, RECEIVES, COLLECTIVES)}
 
 
 @dataclass
@@ -87,6 +89,10 @@ class Mailer:
         self.send(topic.with_region(self._rank.plan.has_regions), hashes, rows)
 
     def send(self, topic: Topic, hashes: Array, rows: Columns) -> None:
+        if self._rank.plan.for_clocks:
+            if topic not in FOR_CLOCKS:
+                return
+            topic = FOR_CLOCKS[topic]
         partitions = self._rank.plan.partitions
         addresses = (hashes % np.uint64(partitions)).astype(np.min_scalar_type(partitions))
         self._rank.mail.send(topic, addresses, records(topic.dtype, len(hashes), rows))

@@ -17,6 +17,8 @@ from hpcprof.store.schema import TABLES
 
 _SAMPLE_COLUMNS = ("sent", "parent_received", "parent_sent", "received")
 _MARGIN_NS = 86_400 * 10**9  # for which a sampler may outlive the ranks of its node whose files can be read
+_IMPORTED_RESOLUTION_NS = 1000  # some profilers write whole microseconds
+_PARTITION_ROWS = 1 << 20
 
 
 @dataclass
@@ -36,6 +38,7 @@ Surveyor = Callable[[Sequence[Path]], Iterable[Survey | RankFileError]]
 class Job:
     directory: Path
     launch: Launch
+    evidence: dict[str, ClockEvidence]
     clocks: dict[str, ClockMap]
     row_counts: dict[int, dict[str, int]]  # by rank and table
     losses: dict[int, Losses]  # of clock samples, by rank
@@ -43,6 +46,10 @@ class Job:
     @property
     def ended_well(self) -> bool:
         return all(file.info.end_state == "exited" and not file.info.exit_code for file in self.launch.files)
+
+    @property
+    def default_partitions(self) -> int:
+        return 1 + self.rows("mpi_api", "mpi_requests", "rccl_api") // _PARTITION_ROWS
 
     def rows(self, *tables: str) -> int:
         return sum(counts.get(table, 0) for counts in self.row_counts.values() for table in tables)
@@ -63,7 +70,10 @@ def survey(path: Path) -> Survey | RankFileError:
 
 
 def open_job(directory: Path, survey_all: Surveyor = lambda paths: map(survey, paths)) -> Job:
-    """The newest launch under `directory`. `survey_all` applies `survey` to each path, in parallel if it can."""
+    """The newest launch under `directory`, aligned by samples and wall clocks alone.
+
+    `survey_all` applies `survey` to each path, in parallel if it can.
+    """
     surveys: dict[Path, Survey] = {}
 
     def inspect_all(paths: Sequence[Path]) -> Iterable[Inspection]:
@@ -85,7 +95,8 @@ def open_job(directory: Path, survey_all: Surveyor = lambda paths: map(survey, p
     clocks = align(evidence, reference=launch.files[0].info.clock)
     by_rank = {file.info.rank: surveys[file.path] for file in launch.files}
     losses = {rank: found.losses for rank, found in by_rank.items() if found.losses}
-    return Job(directory, launch, clocks, {rank: found.row_counts for rank, found in by_rank.items()}, losses)
+    row_counts = {rank: found.row_counts for rank, found in by_rank.items()}
+    return Job(directory, launch, evidence, clocks, row_counts, losses)
 
 
 def on_common_timeline(table: str, rows: Columns, clock: ClockMap) -> Columns:
@@ -118,4 +129,7 @@ def _evidence(files: list[RankFile], surveys: dict[Path, Survey]) -> ClockEviden
         start_wall_ns=first.start_wall_ns,
         end_ns=max(file.status.time_ns for file in files),
         samples={parent: np.concatenate(parts) for parent, parts in samples.items()},
+        has_wall_clock=bool(first.imported.get("has_wall_clock", True)),
+        counted_late=any(file.info.imported or file.info.mpi_joined_late for file in files),
+        resolution_ns=_IMPORTED_RESOLUTION_NS if first.imported else 0,
     )

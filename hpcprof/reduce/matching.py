@@ -42,9 +42,16 @@ class ClockErrors:
         numbers = {clock: number for number, clock in enumerate(job.clocks)}
         self._clock = np.zeros(self.size, np.int32)
         self._error = np.zeros(self.size, np.int64)
+        self._unaligned = np.zeros(self.size, bool)
         for file in job.launch.files:
             self._clock[file.info.rank] = numbers[file.info.clock]
-            self._error[file.info.rank] = job.clocks[file.info.clock].error_ns
+            error = job.clocks[file.info.clock].error_ns
+            self._error[file.info.rank], self._unaligned[file.info.rank] = error or 0, error is None
+
+    def comparable(self, ranks: Array, others: Array) -> Array:
+        """False where nothing relates the two ranks' clocks."""
+        same: Array = self._clock[ranks] == self._clock[others]
+        return same | ~(self._unaligned[ranks] | self._unaligned[others])
 
     def between(self, ranks: Array, others: Array) -> Array:
         return np.where(self._clock[ranks] == self._clock[others], 0, self._error[ranks] + self._error[others])
@@ -56,6 +63,7 @@ class Matching:
     unmatched: Counter[str] = field(default_factory=Counter)  # endpoints, by reason
     collectives: Counter[str] = field(default_factory=Counter)  # by outcome
     causality_violations: int = 0
+    violations_within_error: int = 0  # on the timeline alone: the clocks' error explains them
     waits_per_slice: Counter[int] = field(default_factory=Counter)
     transfers: dict[TransferKey, Transfers] = field(default_factory=dict)
 
@@ -64,6 +72,7 @@ class Matching:
         self.unmatched += other.unmatched
         self.collectives += other.collectives
         self.causality_violations += other.causality_violations
+        self.violations_within_error += other.violations_within_error
         self.waits_per_slice += other.waits_per_slice
         for key, transfers in other.transfers.items():
             self.transfers[key] = self.transfers[key] + transfers if key in self.transfers else transfers
@@ -106,10 +115,12 @@ class Matcher:
 
     def _mail_waits(self, calls: Array, arrival: Array, late: Array, kind: Array, mail: Mail, result: Matching) -> None:
         # A call that ended before its peer can have arrived did not wait for that peer.
-        impossible = arrival - calls["end"] > self.errors.between(calls["rank"], late)
+        comparable = self.errors.comparable(calls["rank"], late)
+        impossible = comparable & (arrival - calls["end"] > self.errors.between(calls["rank"], late))
         result.causality_violations += int(impossible.sum())
+        result.violations_within_error += int((comparable & ~impossible & (arrival > calls["end"])).sum())
         end = np.minimum(calls["end"], arrival)
-        rows = np.flatnonzero((end > calls["start"]) & (late != calls["rank"]) & ~impossible)
+        rows = np.flatnonzero((end > calls["start"]) & (late != calls["rank"]) & comparable & ~impossible)
 
         # A wait goes to every slice that it touches, so that each sees all the waiting within its time.
         first, last = (np.searchsorted(self.edges, times[rows], "right") - 1 for times in (calls["start"], end))

@@ -19,6 +19,14 @@ class Messages:
 
 
 def match_messages(sends: Array, send_calls: Array, receives: Array, probes: Array) -> Messages:
+    sends, receives, unmatched = pair_messages(sends, receives)
+    timed = np.flatnonzero(~receives["freed"])
+    late_senders = [(receives.take(timed), sends.take(timed)), _held_up(probes, sends, sends)]
+    return Messages(late_senders, _held_up(send_calls, sends, receives), len(sends), unmatched)
+
+
+def pair_messages(sends: Array, receives: Array) -> tuple[Array, Array, Counter[str]]:
+    """A send and a receive for each message, sorted by channel and seq; and the other endpoints, by reason."""
     sends = _without_cancelled(sends)
     channel = dense(np.concatenate([sends["channel"], receives["channel"]]))
     seq = np.concatenate([sends["seq"], _in_posting_order(receives, channel[len(sends) :])])
@@ -40,10 +48,7 @@ def match_messages(sends: Array, send_calls: Array, receives: Array, probes: Arr
     # A freed receive never learned the message's size, and holds that of its buffer.
     fits = np.where(receives["freed"], sends["bytes"] <= receives["bytes"], sends["bytes"] == receives["bytes"])
     unmatched["sizes_differ"] = 2 * int((~fits).sum())
-    sends, receives = sends[fits], receives[fits]
-    timed = np.flatnonzero(~receives["freed"])
-    late_senders = [(receives.take(timed), sends.take(timed)), _held_up(probes, sends, sends)]
-    return Messages(late_senders, _held_up(send_calls, sends, receives), len(sends), unmatched)
+    return sends[fits], receives[fits], unmatched
 
 
 def _held_up(calls: Array, sends: Array, peers: Array) -> tuple[Array, Array]:

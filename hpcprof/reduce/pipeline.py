@@ -1,4 +1,4 @@
-"""The reducer's stages, in order: scan each rank, match across ranks, trace the waits. Then the analyses report."""
+"""The reducer's stages, in order: align clocks, scan each rank, match, trace the waits. Then the analyses report."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -7,22 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from hpcprof.clock.alignment import ClockMap
-from hpcprof.errors import HpcprofError, RankFileError
+from hpcprof.errors import RankFileError
 from hpcprof.reduce.analyses import ANALYSES
 from hpcprof.reduce.device_endpoints import DeviceEndpointScan
 from hpcprof.reduce.endpoints import EndpointScan
+from hpcprof.reduce.event_clocks import align_by_events, needs_events
 from hpcprof.reduce.exchange import Mail, Workers, local_workers
 from hpcprof.reduce.job import Job, Survey, open_job, survey
 from hpcprof.reduce.matching import ClockErrors, Matcher, Matching
 from hpcprof.reduce.results import Report, Results
-from hpcprof.reduce.scan import Plan, ScanType, Summaries, scan_ranks
+from hpcprof.reduce.scan import BATCH_FILES, Plan, ScanType, Summaries, scan_job
 from hpcprof.reduce.waits import Waits, analyse_period, plan_periods, slice_edges
-from hpcprof.store.launches import RankFile
 
-_BATCH_FILES = 32
-_BATCH_ROWS = 1 << 20
-_PARTITION_ROWS = 1 << 20
 _MOST_DEFAULT_JOBS = 8  # each needs some hundred MB, and a login node is shared
 
 
@@ -50,7 +46,9 @@ def reduce_directory(
     channels: frozenset[str] | None = None,
 ) -> Report:
     job = open_job(directory, partial(survey_all, workers))
-    partitions = partitions or 1 + job.rows("mpi_api", "mpi_requests", "rccl_api") // _PARTITION_ROWS
+    partitions = partitions or job.default_partitions
+    if needs_events(job):
+        job = align_by_events(job, workers, partitions, scratch)
     has_regions = job.rows("marker_api") > 0
     recorded = np.array([file.info.rank for file in job.launch.files])
     summaries = _scan(job, workers, Plan(recorded, partitions, has_regions, channels, scratch, job.ended_well))
@@ -76,7 +74,7 @@ def reduce_directory(
 
 
 def survey_all(workers: Workers, paths: Sequence[Path]) -> Iterator[Survey | RankFileError]:
-    batches = [paths[first : first + _BATCH_FILES] for first in range(0, len(paths), _BATCH_FILES)]
+    batches = [paths[first : first + BATCH_FILES] for first in range(0, len(paths), BATCH_FILES)]
     for surveys in workers.map("opening rank files", _survey_batch, batches):
         yield from surveys
 
@@ -92,24 +90,3 @@ def _scan(job: Job, workers: Workers, plan: Plan) -> Summaries:
         *(analysis.scan for analysis in ANALYSES if analysis.scan and (plan.has_regions or not analysis.needs_regions)),
     ]
     return scan_job(job, workers, plan, scans, "reading events")
-
-
-def scan_job(job: Job, workers: Workers, plan: Plan, scans: Sequence[ScanType], activity: str) -> Summaries:
-    summaries = Summaries()
-    for batch in workers.map(activity, partial(scan_ranks, scans, plan), _batches(job)):
-        summaries.absorb(batch)
-    if len(summaries.failed) == len(job.launch.files):
-        raise HpcprofError(str(summaries.failed[min(summaries.failed)]))
-    return summaries
-
-
-def _batches(job: Job) -> list[list[tuple[RankFile, ClockMap]]]:
-    batches: list[list[tuple[RankFile, ClockMap]]] = [[]]
-    rows = 0
-    for file in job.launch.files:
-        if len(batches[-1]) == _BATCH_FILES or rows >= _BATCH_ROWS:
-            batches.append([])
-            rows = 0
-        batches[-1].append((file, job.clocks[file.info.clock]))
-        rows += sum(job.row_counts[file.info.rank].values())
-    return batches

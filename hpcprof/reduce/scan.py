@@ -4,18 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from hpcprof.clock.alignment import ClockMap
-from hpcprof.errors import RankFileError
+from hpcprof.errors import HpcprofError, RankFileError
 from hpcprof.reduce.arrays import LATEST, map_names
 from hpcprof.reduce.coverage import Intervals, unite
-from hpcprof.reduce.exchange import Mail
-from hpcprof.reduce.job import common_time, on_common_timeline
+from hpcprof.reduce.exchange import Mail, Workers
+from hpcprof.reduce.job import Job, common_time, on_common_timeline
 from hpcprof.reduce.regions import Regions
 from hpcprof.reduce.spool import Spool
 from hpcprof.store.codec import Array, Columns
@@ -28,6 +28,8 @@ Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
 
 SUMMARY_CAUSES = ("--max-size", "--summary")
+BATCH_FILES = 32
+_BATCH_ROWS = 1 << 20
 
 
 @dataclass
@@ -40,6 +42,7 @@ class Plan:
     channels: frozenset[str] | None = None  # those of which regions are made; None: all
     scratch: Path | None = None
     ended_well: bool = False  # every rank did
+    for_clocks: bool = False  # the pass that aligns them, before the one for the report
 
 
 @dataclass
@@ -141,6 +144,27 @@ class Summaries:
             mine = self.by_scan.setdefault(scan, {})
             for key, value in summary.items():
                 mine[key] = mine[key] + value if key in mine else value
+
+
+def scan_job(job: Job, workers: Workers, plan: Plan, scans: Sequence[ScanType], activity: str) -> Summaries:
+    summaries = Summaries()
+    for batch in workers.map(activity, partial(scan_ranks, scans, plan), _batches(job)):
+        summaries.absorb(batch)
+    if len(summaries.failed) == len(job.launch.files):
+        raise HpcprofError(str(summaries.failed[min(summaries.failed)]))
+    return summaries
+
+
+def _batches(job: Job) -> list[list[tuple[RankFile, ClockMap]]]:
+    batches: list[list[tuple[RankFile, ClockMap]]] = [[]]
+    rows = 0
+    for file in job.launch.files:
+        if len(batches[-1]) == BATCH_FILES or rows >= _BATCH_ROWS:
+            batches.append([])
+            rows = 0
+        batches[-1].append((file, job.clocks[file.info.clock]))
+        rows += sum(job.row_counts[file.info.rank].values())
+    return batches
 
 
 def scan_ranks(

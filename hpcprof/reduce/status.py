@@ -12,9 +12,9 @@ from hpcprof.reduce.analyses import hang, ranks, stops, verdict
 from hpcprof.reduce.analyses.stacks import group_stacks
 from hpcprof.reduce.exchange import local_workers
 from hpcprof.reduce.job import Job, open_job
-from hpcprof.reduce.pipeline import default_jobs, scan_job, survey_all
+from hpcprof.reduce.pipeline import default_jobs, survey_all
 from hpcprof.reduce.results import Report
-from hpcprof.reduce.scan import Plan
+from hpcprof.reduce.scan import Plan, scan_job
 from hpcprof.reduce.standstill.position import PositionScan
 from hpcprof.reduce.wording import counted, duration, rank_list, sentence
 

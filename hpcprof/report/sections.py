@@ -1,10 +1,8 @@
 """What the report says, in order. No section grows with the number of ranks."""
 
 import shlex
-from collections import Counter
-from collections.abc import Sequence
 
-from hpcprof.reduce.wording import counted, duration, percent, share_of_run, shortened, size
+from hpcprof.reduce.wording import counted, duration, percent, rank_list, share_of_run, shortened, size
 from hpcprof.report.device_sections import device_sections
 from hpcprof.report.layout import MOST_ROWS, SPREAD, Report, Section, heading, paragraph, rest, spread, table
 from hpcprof.report.openmp_section import openmp_section
@@ -29,7 +27,13 @@ _TITLES = {
     "rocdecode_api": "rocDecode calls",
     "openmp": "OpenMP events of all threads",
 }
-_METHODS = {"reference": "the reference", "samples": "aligned by sampling", "wall": "aligned by the wall clock"}
+_METHODS = {
+    "reference": "the reference",
+    "samples": "aligned by sampling",
+    "events": "aligned by communication",
+    "wall": "aligned by the wall clock",
+    "none": "not aligned",
+}
 _WAIT_KINDS = {
     "collective": "collective",
     "late_sender": "late sender",
@@ -74,7 +78,7 @@ def _data(report: Report) -> Section:
         each = recording["recorder_cpu_ns"] / len(report["ranks"])
         line += f" The recorder used {duration(each)} of CPU time per rank."
     yield paragraph(line)
-    yield paragraph(_clocks(report["clocks"]))
+    yield paragraph(_clocks(report))
     if "mpi_api" in report["totals"] or "rccl_api" in report["totals"]:
         messages, collectives = counted(matching["messages"], "message"), counted(matching["collectives"], "collective")
         yield paragraph(f"Matched {messages} and {collectives}.")
@@ -89,19 +93,25 @@ def _warnings(report: Report) -> Section:
     yield from rest(len(report["warnings"]) - _MOST_WARNINGS)
 
 
-def _clocks(clocks: Sequence[Report]) -> str:
+def _clocks(report: Report) -> str:
+    clocks = report["clocks"]
     if len(clocks) == 1:
         return "All ranks share one clock."
+    by_host = not report["imported"] and len({clock["host"] for clock in clocks}) == len(clocks)
     parts = []
-    for method, count in Counter(clock["method"] for clock in clocks).items():
-        alike = [clock for clock in clocks if clock["method"] == method]
-        error = max(clock["error_ns"] for clock in alike)
-        drift = max(abs(clock["drift_ppm"] or 0) for clock in alike)
-        part = f"{alike[0]['host'] if count == 1 else count} {_METHODS.get(method, method)}"
-        parts.append(
-            part + (f", to {duration(error)}" if error else "") + (f" (drift {drift:.1f} ppm)" if drift else "")
-        )
-    return f"Clocks: {'; '.join(parts)}."
+    for method, words in _METHODS.items():
+        if alike := [clock for clock in clocks if clock["method"] == method]:
+            nodes = alike[0]["host"] if len(alike) == 1 else counted(len(alike), "node")
+            part = f"{nodes if by_host else rank_list(rank for clock in alike for rank in clock['ranks'])} {words}"
+            if error := max(clock["error_ns"] or 0 for clock in alike):
+                part += f", to {'an assumed ' if method == 'wall' else ''}{duration(error)}"
+            drift = max(abs(clock["drift_ppm"] or 0) for clock in alike)
+            parts.append(part + (f" (drift {drift:.1f} ppm)" if drift else ""))
+    line = f"Clocks: {'; '.join(parts)}."
+    if any(clock["method"] == "events" for clock in clocks):
+        left = report["matching"]["causality_violations"] + report["matching"]["violations_within_clock_error"]
+        line += f" Operations that still end before their peer arrives: {f'{left:,}' if left else 'none'}."
+    return line
 
 
 def _time(report: Report) -> Section:

@@ -32,6 +32,7 @@ class RankInfo:
     mpi_joined_late: bool = False  # its counts of collectives and messages began after MPI_Init
     in_process: bool = False  # an hpcprof.Collector wrote it, so the program may go on after its end
     selected_ranks: str = ""  # what --ranks was given, as in "0-3,7"
+    clock_option: str = ""  # what --clock was given
     imported: dict[str, Any] = field(default_factory=dict)  # where it came from; empty for a recording
 
 

@@ -81,7 +81,7 @@ def test_a_death_by_signal_looks_like_one(tmp_path, number):
         (["./no-such-program"], 127, "./no-such-program: No such file or directory"),
         (["/etc/passwd"], 126, "/etc/passwd: Permission denied"),
         (["--bogus", "true"], 2, "unknown option --bogus"),
-        (["--clock=sundial", "true"], 2, "--clock needs samples or wall, not 'sundial'"),
+        (["--clock=sundial", "true"], 2, "--clock needs samples, events or wall, not 'sundial'"),
         (["--ring-size", "big", "true"], 2, "--ring-size needs a size"),
         (["-o"], 2, "-o needs a value"),
         (["run", "--"], 2, "no program to record"),

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from hpcprof.clock.events.placing import CONTRADICTION, MISMATCH, TOO_LITTLE, UNCERTAIN
 from hpcprof.record.launchers import ranks_on_node
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.wording import counted, duration, rank_list, sentence
@@ -17,6 +18,12 @@ _UNMATCHED = {
     "no_sequence_number": "with no sequence number",
     "duplicate_sequence_number": "with a repeated sequence number",
     "unknown_communicator": "on an unknown communicator",
+}
+_WHY_NOT_EVENTS = {
+    TOO_LITTLE: "Too few operations match across ranks to align the clocks by them.",
+    UNCERTAIN: "No clock was moved for them: nothing shows that the ranks' operations are matched rightly.",
+    MISMATCH: "No clock was moved: the ranks disagree about their collectives, so do not trust the waits.",
+    CONTRADICTION: "No clock was moved: the matched operations contradict each other, so do not trust the waits.",
 }
 _MOST_FILES_NAMED = 3
 _LAUNCH_COMMANDS = ("srun", "mpirun", "mpiexec", "aprun", "jsrun")
@@ -41,6 +48,7 @@ def describe(results: Results, report: Report) -> None:
         + unmatched["unidentified_device_operation"],
         "device_operations_without_kernel": unmatched["without_kernel"],
         "causality_violations": matching.causality_violations,
+        "violations_within_clock_error": matching.violations_within_error,
     }
     report["warnings"] = [
         *_about_files(report),
@@ -59,12 +67,13 @@ def _clocks(results: Results) -> list[Report]:
     entries: dict[str, Report] = {}
     for file in results.job.launch.files:
         clock = results.job.clocks[file.info.clock]
-        entry = {
+        entry: Report = {
             "host": file.info.host,
             "method": clock.method,
             "error_ns": clock.error_ns,
             "drift_ppm": None if clock.drift_ppm is None else round(clock.drift_ppm, 3),
             "samples": clock.sample_count,
+            "why_not_events": clock.why_not_events,
             "ranks": [],
         }
         entries.setdefault(file.info.clock, entry)["ranks"].append(file.info.rank)
@@ -168,10 +177,21 @@ def _from_ranks(results: Results) -> Iterator[str]:
 
 
 def _about_clocks(report: Report) -> Iterator[str]:
-    if by_wall := [clock for clock in report["clocks"] if clock["method"] == "wall"]:
-        ranks = rank_list(rank for clock in by_wall for rank in clock["ranks"])
-        error = duration(max(clock["error_ns"] for clock in by_wall))
-        yield f"Only the wall clock places {ranks} in time, so waits between nodes may be wrong by {error} each."
+    unplaced = defaultdict(list)
+    for clock in report["clocks"]:
+        if clock["method"] in ("wall", "none"):
+            unplaced[clock["method"], clock["why_not_events"]].append(clock)
+    for (method, why), clocks in unplaced.items():
+        ranks = rank_list(rank for clock in clocks for rank in clock["ranks"])
+        if method == "none":
+            text = f"Nothing places {ranks} in time against the others, so no wait between their clocks is counted."
+        else:
+            error = duration(max(clock["error_ns"] for clock in clocks))
+            text = (
+                f"Only the wall clock places {ranks} in time. If the wall clocks were synchronised, waits between "
+                f"clocks may be wrong by {error} each."
+            )
+        yield f"{text} {_WHY_NOT_EVENTS[why]}" if why else text
     if violations := report["matching"]["causality_violations"]:
         yield (
             f"{counted(violations, 'operation')} ended before the peer arrived, by more than the clock error. "
