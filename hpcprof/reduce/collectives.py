@@ -1,6 +1,7 @@
 """Brings together the members' calls of some collectives, and finds whom each member needed."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +22,8 @@ class Collectives:
     transfers: dict[TransferKey, Transfers]
 
 
-def match_collectives(calls: Array) -> Collectives:
+def match_collectives(calls: Array, comparable: Callable[[Array, Array], Array]) -> Collectives:
+    """`comparable` says of pairs of ranks whether anything relates their clocks."""
     calls, groups, inconsistent = gather_collectives(calls)
     complete = groups.any(calls["members"] == groups.sizes[groups.of_row])
     outcomes = Counter(
@@ -34,12 +36,13 @@ def match_collectives(calls: Array) -> Collectives:
     finished = np.isin(calls["stage"], (Stage.BLOCKING, Stage.COMPLETED))
     rows = np.flatnonzero(finished & (needed >= 0) & ~inconsistent[groups.of_row])
     awaited = needed[rows]
+    unaligned = groups.any(~comparable(calls["rank"], calls["rank"][groups.firsts[groups.of_row]]))
     return Collectives(
         calls.take(rows),
         calls["posted"][awaited],
         calls["rank"][awaited],
         outcomes,
-        measure_transfers(calls, groups, complete & ~inconsistent),
+        measure_transfers(calls, groups, complete & ~inconsistent & ~unaligned),
     )
 
 

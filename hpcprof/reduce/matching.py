@@ -103,7 +103,7 @@ class Matcher:
             self._mail_waits(calls, peers["posted"], peers["rank"], np.full(len(calls), kind, np.uint8), mail, result)
 
     def _match_collectives(self, partition: int, mail: Mail, result: Matching) -> None:
-        found = match_collectives(self._receive(COLLECTIVES, partition, mail))
+        found = match_collectives(self._receive(COLLECTIVES, partition, mail), self.errors.comparable)
         result.collectives, result.transfers = found.outcomes, found.transfers
         kind = np.where(found.calls["setup"], WaitKind.SETUP, WaitKind.COLLECTIVE)
         self._mail_waits(found.calls, found.awaited_at, found.awaited, kind, mail, result)

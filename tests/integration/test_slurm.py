@@ -94,6 +94,26 @@ def test_srun_on_two_nodes_with_drifting_clocks(cluster, tmp_path, mpi):
     assert errors.max() <= report["ranks"][1]["clock_error_ns"]
 
 
+@pytest.mark.parametrize(
+    ("mpi", "variables"), [(mpis.OPEN_MPI, {}), (mpis.MPICH, {"NO_SUM": 1})], ids=["sums", "no sums"]
+)
+def test_events_align_clocks_that_drift(cluster, tmp_path, mpi, variables):
+    command = ["srun", "-N2", f"--mpi={mpi.slurm_plugin}", HPCPROF, "--clock", "events", "-o", tmp_path]
+    result = run(*command, mpi.build(tmp_path, "late_messages.c"), 1, 60, env=cluster | variables)
+    assert "n2 aligned by communication" in run(HPCPROF, "merge", tmp_path).stdout
+    report = report_in(tmp_path)
+    assert [(clock["method"], clock["samples"]) for clock in report["clocks"]] == [("reference", 0), ("events", 0)]
+    assert not list(tmp_path.rglob(".clock"))
+    events = hpcprof.open(tmp_path).events("mpi_api").to_pandas().query("tag == 9").sort_values("seq")
+    for sender in (0, 1):
+        sent = events.query(f"role == 'send' and rank == {sender}")["start"].to_numpy()
+        received = events.query(f"role == 'receive' and peer == {sender}")["end"].to_numpy()
+        assert len(sent) == 120 and (sent <= received).all()
+    errors, clock = alignment_errors(tmp_path, result.stdout)[1], report["clocks"][1]
+    print(f"worst error {errors.max():.0f} ns; bound {clock['error_ns']} ns; drift {clock['drift_ppm']} ppm")
+    assert errors.max() <= clock["error_ns"]
+
+
 @EACH_MPI
 def test_mpirun_inside_a_job(cluster, tmp_path, mpi):
     placement = ["--map-by", "node", "--bind-to", "none"] if mpi is mpis.OPEN_MPI else ["-ppn", 2]

@@ -11,7 +11,7 @@ from support.programs import need
 
 from hpcprof.cli import merge, report
 from hpcprof.errors import HpcprofError
-from hpcprof.reduce import pipeline, waits
+from hpcprof.reduce import waits
 
 SHAPE = Shape(ranks=8, steps=200, ranks_per_node=3, straggler=5, drift_ppm=100)
 
@@ -68,7 +68,7 @@ def test_a_balanced_job_names_nobody(tmp_path, jitter, kinds):
 
 
 def test_the_report_does_not_depend_on_the_division_of_work(job, monkeypatch):
-    monkeypatch.setattr(pipeline, "_BATCH_FILES", 3)
+    monkeypatch.setattr("hpcprof.reduce.scan.BATCH_FILES", 3)
     for name, value in {"SLICE_CALLS": 256, "PERIOD_WAITS": 500, "LOOKBACK_WAITS": 100}.items():
         monkeypatch.setattr(waits, name, value)
     versions = set()

@@ -206,7 +206,7 @@ def test_the_division_of_work_changes_nothing(tmp_path, monkeypatch):
     whole = reduce_locally(tmp_path, jobs=1, partitions=1)
     waited = sum(rank["time"]["mpi_wait_ns"] for rank in whole["ranks"])
     assert column(whole, "mpi_wait_ns")["step"] + whole["regions"]["outside"]["mpi_wait_ns"] == waited
-    monkeypatch.setattr("hpcprof.reduce.pipeline._BATCH_FILES", 1)
+    monkeypatch.setattr("hpcprof.reduce.scan.BATCH_FILES", 1)
     monkeypatch.setattr("hpcprof.reduce.regions.PERIOD_ROWS", 64)
     monkeypatch.setattr("hpcprof.reduce.spool._MEMORY_BYTES", 1)
     monkeypatch.setattr("hpcprof.reduce.waits.SLICE_CALLS", 256)

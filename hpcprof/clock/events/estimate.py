@@ -118,7 +118,9 @@ class Estimate:
         readings = ((other + curves[parent].shift) - (own + curves[clock].shift)).astype(np.float64)
         order = np.lexsort((readings, times))
         for corrections, slope in courses(times[order], readings[order], self._grid):
-            yield Course(corrections + self._corrections[parent], inherited if slope is None else slope + (inherited or 0))
+            yield Course(
+                corrections + self._corrections[parent], inherited if slope is None else slope + (inherited or 0)
+            )
 
     def _shift(self) -> bool:
         """Moves each clock as a whole so that no order is broken, if that can be done."""
@@ -141,6 +143,9 @@ class Estimate:
         inside, _ = graph.nearest(self._corrections, self._ceilings(graph))
         self._corrections = np.where(possible, self._corrections + moves, inside)
         self._place()
+        if not possible.all():
+            self._corrections += graph.nudges(self.placement, _ROUNDING_NS)
+            self._place()
 
     def _place(self) -> None:
         curves = []

@@ -15,6 +15,7 @@ Flags = NDArray[np.bool_]
 
 _SETTLED_NS = 0.01
 _MAX_PASSES = 32
+_MOST_NUDGES = 200
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,27 @@ class Graph:
         room[self._pairs.of_row, self._cells + 1] = self._placement.gaps(self._orders)
         least: Floats = np.minimum(room[:, :-1], room[:, 1:])
         return least
+
+    def nudges(self, placement: Placement, margin: float) -> Floats:
+        """Corrections that mend the orders which `placement` breaks, each at its own time, or come close to it.
+
+        This can tilt a clock within a cell, where `room` finds no way.
+        """
+        orders, grid = self._orders, placement.grid
+        later = (self._times - grid[self._cells]) / np.diff(grid)[self._cells]
+        sides = (("before", -1), ("after", 1))
+        knots = np.array([orders[side] * len(grid) + self._cells + step for side, _ in sides for step in (0, 1)])
+        weights = np.array([sign * ~self._roots[orders[side]] * w for side, sign in sides for w in (1 - later, later)])
+        gaps, moves = placement.gaps(orders), np.zeros(len(self._roots) * len(grid))
+        for _ in range(_MOST_NUDGES):
+            now = gaps + (weights * moves[knots]).sum(axis=0)
+            broken = np.flatnonzero(now < margin / 2)
+            if not len(broken):
+                break
+            at, share = knots[:, broken].ravel(), weights[:, broken]
+            steps = (1.5 * (margin - now[broken]) * share / (share**2).sum(axis=0)).ravel()
+            moves += np.bincount(at, steps, len(moves)) / np.maximum(np.bincount(at, minlength=len(moves)), 1)
+        return moves.reshape(-1, len(grid))
 
     def limits(self, ceilings: Floats) -> Limits:
         start = np.repeat(np.where(self._roots, 0, np.inf)[:, None], ceilings.shape[1], axis=1)

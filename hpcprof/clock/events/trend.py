@@ -59,7 +59,7 @@ def midway(grid: Floats, lower: Floats, upper: Floats, drifting: bool) -> Course
     """Takes the quickest messages each way to have been equally quick. `drifting` rules out a constant."""
     middle, width = (lower + upper) / 2, np.abs(upper - lower)
     narrow = width <= 1.5 * np.median(width)
-    choices = list(courses(grid[narrow], middle[narrow], grid, float(width.min()) / 8))
+    choices = list(courses(grid[narrow], middle[narrow], grid, float(np.median(width[narrow])) / 2))
     sloped = [course for course in choices if course.slope is not None]
     if fitting := kept_inside(sloped if drifting else choices, lower, upper):
         return fitting
