@@ -2,13 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 # Many tests mostly wait, so even two cores serve three.
 TEST_JOBS ?= 3
+TRACES ?= ../shared/traces/kineto/amd-resnet-mi300-4rank
 BIN := $(abspath $(VENV))/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find hpcprof src_cpp -type f -not -name '*.pyc')
 NATIVE := $(shell find hpcprof src_cpp tests analysis -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu')
 # The demo and the tests run on one machine, with the MPI that pip installed.
 MPIEXEC := "$(BIN)/mpiexec" -iface lo
 
-.PHONY: help demo test lint format benchmark gpu-check gpu-check-prepare clean
+.PHONY: help demo test lint format benchmark benchmark-import gpu-check gpu-check-prepare clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -37,6 +38,10 @@ benchmark: $(VENV)/test.installed ## Measure the cost of a region, of a long job
 	"$(BIN)/python" analysis/benchmarks/region_overhead.py
 	"$(BIN)/python" analysis/benchmarks/long_job.py
 	"$(BIN)/python" analysis/benchmarks/mpi_overhead.py
+
+benchmark-import: $(VENV)/test.installed ## Measure an import's memory, and its speed on the PyTorch traces in TRACES
+	"$(BIN)/python" analysis/benchmarks/import_memory.py
+	"$(BIN)/python" analysis/benchmarks/import_speed.py "$(TRACES)"
 
 gpu-check: ## On a node with a GPU: record programs whose counts are known, and print a pass or fail table
 	@PYTHONPATH=analysis $(PYTHON) -m gpu_check.start check

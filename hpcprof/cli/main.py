@@ -1,9 +1,13 @@
 """Picks the command, and turns bad input into one line and an exit status."""
 
 import argparse
+import atexit
+import contextlib
+import gc
 import importlib
 import os
 import sys
+from collections.abc import Iterator
 
 from hpcprof import __version__
 from hpcprof.cli import run
@@ -11,6 +15,7 @@ from hpcprof.errors import HpcprofError
 from hpcprof.record.options import COMMANDS
 
 _HELP_FLAGS = ("-h", "--help")
+_ARRAY_COMMANDS = ("import", "merge", "report")
 
 
 def main(arguments: list[str]) -> int:
@@ -19,7 +24,8 @@ def main(arguments: list[str]) -> int:
         if arguments and arguments[0] not in (*COMMANDS, *_HELP_FLAGS, "--version") and not asks_for_help:
             run.become_supervisor(arguments)
         parsed = _parser().parse_args(arguments)
-        status: int = importlib.import_module(f"hpcprof.cli.{parsed.command}").run(parsed)
+        with _tuned_for_arrays() if parsed.command in _ARRAY_COMMANDS else contextlib.nullcontext():
+            status: int = importlib.import_module(f"hpcprof.cli.{parsed.command}").run(parsed)
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # `hpcprof report DIR | head`
@@ -30,6 +36,21 @@ def main(arguments: list[str]) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+@contextlib.contextmanager
+def _tuned_for_arrays() -> Iterator[None]:
+    """Python would look for cycles over and over as modules load and unload, and BLAS start a thread on every core."""
+    thresholds, threads = gc.get_threshold(), os.environ.get("OPENBLAS_NUM_THREADS")
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        if threads is None:
+            del os.environ["OPENBLAS_NUM_THREADS"]
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -4,6 +4,7 @@ import dataclasses
 import json
 from collections import deque
 from collections.abc import Mapping
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from hpcprof.store import codec, tail
 from hpcprof.store.codec import Array, Columns
 from hpcprof.store.info import RankInfo, Status
 from hpcprof.store.placing import placed
-from hpcprof.store.schema import FORMAT_NAME, FORMAT_VERSION, TABLES, Column, Table
+from hpcprof.store.schema import FORMAT_NAME, FORMAT_VERSION, TABLES, Table
 
 Rows = Mapping[str, ArrayLike]
 
@@ -141,7 +142,15 @@ class _TableWriter:
         group = file.create_group(table.name)
         encodings = {column.name: column.encoding for column in table.columns if column.encoding != "plain"}
         group.attrs["encodings"] = np.bytes_(json.dumps(encodings))
-        self._datasets = [_create_column(group, column, table.chunk_rows) for column in table.columns]
+        for column in table.columns:
+            layout = _layout(column.dtype, codec.stored_default(column), table.chunk_rows)
+            h5d.create(group.id, column.name.encode(), *layout)
+        self._file = file
+
+    @cached_property
+    def _datasets(self) -> list[Any]:
+        """Most tables stay empty, and an open dataset is costly both to put in SWMR mode and to close."""
+        return [h5d.open(self._file.id, f"{self._table.name}/{column.name}".encode()) for column in self._table.columns]
 
     def add(self, rows: Columns) -> None:
         if codec.row_count(rows):
@@ -202,16 +211,16 @@ class _TableWriter:
         return written
 
 
-def _create_column(group: h5py.Group, column: Column, chunk_rows: int) -> Any:
-    # The low-level calls take a third of the time of create_dataset, and a file has some 170 columns.
+@cache
+def _layout(dtype: str, default: int, chunk_rows: int) -> tuple[Any, Any, Any]:
+    # The low-level calls take a third of the time of create_dataset, and a file has some 250 columns.
     properties = h5p.create(h5p.DATASET_CREATE)
     properties.set_chunk((chunk_rows,))
     properties.set_shuffle()
     properties.set_deflate(1)
-    properties.set_fill_value(np.array(codec.stored_default(column), column.dtype))
+    properties.set_fill_value(np.array(default, dtype))
     properties.set_obj_track_times(False)
-    space = h5s.create_simple((0,), (h5s.UNLIMITED,))
-    return h5d.create(group.id, column.name.encode(), h5t.py_create(np.dtype(column.dtype)), space, dcpl=properties)
+    return h5t.py_create(np.dtype(dtype)), h5s.create_simple((0,), (h5s.UNLIMITED,)), properties
 
 
 def _complete(table: Table, rows: Rows) -> Columns:

@@ -58,6 +58,12 @@ def test_steps_pair_them_and_a_step_that_lacks_one_matches_nothing(tmp_path, sty
     assert (pairs(run), warnings(outcome)) == ([[21, 21], [22, 22]], "")
 
 
+def test_a_kernel_whose_launch_was_lost_keeps_its_step(tmp_path):
+    events = series([11, 12], steps=[1], External_id=lambda n: n + 500)
+    run, outcome = job(tmp_path, events, events[:-1])
+    assert (pairs(run), warnings(outcome)) == ([[11, 11], [12, 12]], "")
+
+
 def test_with_only_their_order_they_are_paired_with_a_warning(tmp_path):
     run, outcome = job(tmp_path, series([1, 2]), series([1, 2]))
     assert pairs(run) == [[1, 1], [2, 2]]

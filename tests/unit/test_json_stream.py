@@ -66,6 +66,7 @@ def test_a_cut_at_any_byte_gives_the_whole_elements_before_it(read):
     ("written", "meant"),
     [
         (b'"f("a", "b")"', 'f("a", "b")'),
+        (b'"d = {"a": "b", "c": 1}\n(1): f"', 'd = {"a": "b", "c": 1}\n(1): f'),
         (b'"x["k"]"', 'x["k"]'),
         (b'"5" disk"', '5" disk'),
         (b'"{"a": "b", "c": 1}"', '{"a": "b", "c": 1}'),
@@ -90,6 +91,7 @@ def test_flaws_that_profilers_write_are_repaired(read, written, meant):
         (b'{"events": [{"a": 1},\n{"a": oops}]}', "line 2, byte 28: not valid JSON: expected a value"),
         (b'{"events": [{"a": 1}\n{"a": 2}]}', "line 2, byte 21: not valid JSON: expected ',' or ']'"),
         (b'{"events": [{"a": 1},\n\n{"a": "x"}]}', "line 3, byte 23: expected int, got str"),
+        (b'{"events": [{"name": "a, "ts": 1, "x": "b"}]}', "byte 21: not valid JSON: this string does not end"),
         (b'{"events": 3}', "byte 11: expected an array"),
         (b'{"events": []} {}', "more follows the end"),
         (b'{"other": ' + b"[" * 300 + b"]" * 300 + b"}", "more than 256 levels"),

@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from hpcprof._collector import json_boundary
+from hpcprof._collector import json_boundary, keep_freed_memory
 from hpcprof.importers import limits
 from hpcprof.importers.json_stream import text
 from hpcprof.importers.json_stream.repair import KEY, Invalid, RanOut, repaired, skip_space, too_deep, unexpected
@@ -36,6 +36,7 @@ _REFUSALS = (msgspec.DecodeError, UnicodeDecodeError)
 
 @contextmanager
 def open_document(source: Source, trace: Trace) -> Iterator["Document"]:
+    keep_freed_memory()  # or each slice's buffers are paged in anew
     with closing(text.blocks(source, SLICE_BYTES)) as blocks:
         document = Document(blocks)
         try:

@@ -15,8 +15,10 @@ _STRING_END = {
     b"}": re.compile(rb'"(?=\s*(?:,\s*(?:"[^"\n]*"\s*:|\}|(?:"[^"]*"?\s*)?\Z)|\}\s*(?:[,\]}]|\Z)|\Z))'),
     b"]": re.compile(rb'"(?=\s*(?:,\s*(?:["\[\]{\-\d]|true|false|null|\Z)|\]\s*(?:[,\]}]|\Z)|\Z))'),
 }
-# A name that itself holds JSON defeats that rule. Kineto writes the `pid` after it, on the same line.
-_NAME_BEFORE_PID = re.compile(rb'"((?:(?!"ph":)[^\n])*?)", "pid":')
+# A name that itself holds JSON defeats that rule. Kineto writes the `pid` right after it.
+_NAME_BEFORE_PID = re.compile(rb'"((?:(?!"ph":).){0,65535}?)", "pid":', re.DOTALL)
+# Signs that a string has swallowed its neighbours, which a repair would lose in silence.
+_NEXT_FIELD = re.compile(rb'(?<!\\)"(?:(?:ph|cat|name|pid|tid|ts|dur|args)"\s*:|\s*\}\s*\{)')
 _PIECE_OF_STRING = re.compile(r'(\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))|["\\\x00-\x1f]')
 
 
@@ -120,19 +122,15 @@ class _Repair:
 
     def _string(self, closer: bytes) -> bytes:
         start = self._at + 1
-        for end in _STRING_END[closer].finditer(self._text, start):
-            content = self._text[start : end.start()]
-            # A path may end in a bare backslash, but more often that escapes a quote which ends nothing.
-            if not content.endswith(b"\\") or (len(content) - len(content.rstrip(b"\\"))) % 2 == 0:
-                break
-        else:
+        end = _STRING_END[closer].search(self._text, start)
+        while end and _is_escaped(self._text, end.start()):
+            end = _STRING_END[closer].search(self._text, end.end())
+        if not end:
             raise RanOut
-        if re.search(
-            rb'(?<!\\)"\s*,?\s*"(?:ph|pid|tid|ts|dur|args)"\s*:|(?<!\\)"\s*\}\s*\{', self._text[start : end.end()]
-        ):
+        if _NEXT_FIELD.search(self._text, start, end.end()):
             raise Invalid(self._at, "not valid JSON: this string does not end where it should")
         self._at = end.end()
-        return self._escaped(content)
+        return self._escaped(self._text[start : end.start()])
 
     def _escaped(self, content: bytes) -> bytes:
         decoded = content.decode(errors="replace")
@@ -142,6 +140,13 @@ class _Repair:
         # Half of a surrogate pair is no character.
         whole: str = json.loads(f'"{escaped}"').encode(errors="replace").decode() if "\\u" in escaped else ""
         return json.dumps(whole).encode() if whole else b'"%b"' % escaped.encode()
+
+
+def _is_escaped(text: bytes, place: int) -> bool:
+    first = place
+    while text[first - 1] == ord("\\"):
+        first -= 1
+    return (place - first) % 2 == 1
 
 
 def skip_space(text: bytes, at: int) -> int:

@@ -101,6 +101,12 @@ class Collectives:
         wanted = np.array(list(self._launched))
         found = np.concatenate([np.empty((4, 0), np.int64), *self._launches], axis=1)
         launches = {row[0]: row[1:] for row in found[:, np.isin(found[0], wanted)].T.tolist() if row[0]}
+        # Where the profiler lost a launch, the kernel still names the operator that made it.
+        lost = {kernel.args.external: kernel for kernel in self._kernels if kernel.correlation not in launches}
+        for ranges in self._ranges.values():
+            for one in ranges:
+                if one.args.external and (orphan := lost.get(one.args.external)) and orphan.correlation:
+                    launches[orphan.correlation] = [one.start, one.end, one.tid]
         self._steps.sort()
         for ranges in self._ranges.values():
             ranges.sort(key=lambda one: one.start)
@@ -109,7 +115,7 @@ class Collectives:
         for kernel in sorted(self._kernels, key=lambda kernel: kernel.start):
             start, end, tid = launches.get(kernel.correlation, (kernel.start, kernel.start, 0))
             record, named = (self._around(is_record, tid, start) for is_record in (True, False))
-            step = self._step_at(start) if kernel.correlation in launches or not launches else None
+            step = self._step_at(start) if kernel.correlation in launches else None if launches else -1
             if around := record or named:
                 if (around.start, tid, kernel.device) in described:
                     continue  # a further kernel of one operation

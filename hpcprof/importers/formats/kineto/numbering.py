@@ -113,21 +113,21 @@ def _number_as_world(calls: list[Call], part: Part, trace: Trace) -> None:
 
 
 def _number(calls: list[Call], group: str, trace: Trace) -> None:
-    given = [call.given_seq for call in calls]
+    given = [call.given_seq for call in calls if call.given_seq >= 0]
     # Some versions count a rank's messages along with the group's collectives, and give coalesced ones one number.
-    trusted = given[0] >= 0 and all(a < b for a, b in pairwise(given)) and not any(call.is_message for call in calls)
+    trusted = bool(given) and all(a < b for a, b in pairwise(given)) and not any(call.is_message for call in calls)
     comm = int.from_bytes(hashlib.blake2b(group.encode(), digest_size=8).digest(), "little") | 1
     series: dict[tuple[int, bool, int], list[Call]] = defaultdict(list)
     for call in calls:
         call.comm = comm
         if trusted:
-            call.seq = call.given_seq
+            call.seq = max(call.given_seq, Special.NONE)
         elif call.step is not None and (call.peer >= 0 or not call.is_message):
             series[call.step, call.role == Role.SEND, call.peer].append(call)
     for (step, _, _), same in series.items():
         if step < 0:
             trace.warn(
-                "it has neither profiler steps nor sequence numbers, so collectives are matched by their order, "
+                "its collectives have no step or sequence number, so they are matched by their order, "
                 "which is right only if every rank's trace began in the same iteration"
             )
         seen = [("" if call.is_message else call.name, call.bytes * (call.name in _OF_ONE_SIZE)) for call in same]
