@@ -62,6 +62,7 @@ class MemoryArgs(Struct, gc=False):
 class OperationArgs(Struct):
     """Of a collective's kernel, its `record_param_comms`, or its `nccl:` range. Each version has more of them."""
 
+    name: str = field(name="(not in the trace)", default="")  # the event's
     external: int = field(name="External id", default=0)
     operation: str = field(name="Collective name", default="")
     dtype: str = ""
@@ -74,9 +75,9 @@ class OperationArgs(Struct):
     stride: int = field(name="Global rank stride", default=-1)
     rank: Rank = field(name="Rank", default=-1)  # in the group: the root or the peer if there is one, else its own
     seq: Signed = field(name="Seq", default=-1)
-    inputs: list[Any] = field(name="Concrete Inputs", default_factory=list)
-    input_types: list[Any] = field(name="Input type", default_factory=list)
-    input_shapes: list[Any] = field(name="Input Dims", default_factory=list)
+    inputs: tuple[Any, ...] = field(name="Concrete Inputs", default=())
+    input_types: tuple[Any, ...] = field(name="Input type", default=())
+    input_shapes: tuple[Any, ...] = field(name="Input Dims", default=())
 
 
 class Group(Struct):

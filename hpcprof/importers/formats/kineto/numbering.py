@@ -11,6 +11,7 @@ import zlib
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 from hpcprof.importers.formats.kineto.events import Distributed, OperationArgs
@@ -50,8 +51,9 @@ class Call:
     def is_message(self) -> bool:
         return self.role in (Role.SEND, Role.RECEIVE)
 
-    def row(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _COLUMNS + _MATCHED_BY}
+
+def columns_of(calls: list[Call]) -> dict[str, list[Any]]:
+    return {name: list(map(attrgetter(name), calls)) for name in _COLUMNS + _MATCHED_BY}
 
 
 def number_calls(calls: list[Call], distributed: Distributed, part: Part, trace: Trace) -> None:
