@@ -116,6 +116,9 @@ FORMS = {
     "ids and times as text": lambda events: document(
         [e | {key: str(e[key]) for key in ("pid", "tid", "ts") if key in e} for e in events]
     ),
+    "whole numbers with a point": lambda events: json.dumps(json.loads(document(events), parse_int=float)).replace(
+        "1.7e+18", "1700000000000000000"
+    ),
     "beginnings and ends": lambda events: document(as_pairs(events)),
     "old categories": lambda events: document([e | {"cat": OLD.get(e.get("cat"), e.get("cat"))} for e in events]),
 }

@@ -15,7 +15,7 @@ import codecs
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -50,7 +50,8 @@ def open_document(source: Source, trace: Trace) -> Iterator["Document"]:
         trace.warn(f"its JSON is not valid ({', '.join(sorted(document.flaws))}), and was repaired")
 
 
-_decoder: Callable[[Any], "msgspec.json.Decoder[Any]"] = cache(msgspec.json.Decoder)
+# Not strict, since a script that has rewritten a trace may give a whole number as 7.0 or "7".
+decoder_for: Callable[[Any], "msgspec.json.Decoder[Any]"] = cache(partial(msgspec.json.Decoder, strict=False))
 
 
 class Document:
@@ -92,7 +93,7 @@ class Document:
         decoded: T
         if end:
             try:
-                decoded = _decoder(kind).decode(self._text[self._at : end])
+                decoded = decoder_for(kind).decode(self._text[self._at : end])
             except _REFUSALS:
                 pass
             else:
@@ -100,7 +101,7 @@ class Document:
                 return decoded
         mended, end = self._repaired()
         try:
-            decoded = _decoder(kind).decode(mended)
+            decoded = decoder_for(kind).decode(mended)
         except _REFUSALS as error:
             cause = re.sub(r" - at `\$\.?(.*)`", r" for \1", str(error)).replace("`", "")
             raise self.error(cause[:1].lower() + cause[1:]) from None
@@ -109,7 +110,7 @@ class Document:
 
     def slices(self, kind: type[T]) -> Iterator[list[T]]:
         """The elements of an array, about a megabyte of them at a time."""
-        decoder = _decoder(list[kind])  # type: ignore[valid-type]
+        decoder = decoder_for(list[kind])  # type: ignore[valid-type]
         for _ in self._items(b"[", b"]"):
             if len(self._text) - self._at < SLICE_BYTES // 2:
                 self._read_more()

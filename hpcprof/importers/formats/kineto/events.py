@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
 from itertools import compress
 from typing import Annotated, Any, TypeVar
 
@@ -11,6 +10,7 @@ import numpy as np
 from msgspec import Raw, Struct, field
 
 from hpcprof._collector import thousandths
+from hpcprof.importers.json_stream.document import decoder_for
 from hpcprof.importers.source import Source
 from hpcprof.store.codec import Array
 
@@ -29,8 +29,8 @@ class Event(Struct, gc=False):
     ph: str = ""
     cat: str | None = ""
     name: str = ""
-    pid: int | str | None = 0
-    tid: int | str | None = 0
+    pid: int | float | str | None = 0
+    tid: int | float | str | None = 0
     ts: Raw = Raw(b"null")
     dur: Raw = Raw(b"0")
     args: Raw = Raw(b"{}")
@@ -102,12 +102,9 @@ def nanoseconds(times: Iterable[Raw]) -> Array:
     return thousandths(b"\0".join(times))
 
 
-_decoder: Callable[[Any], "msgspec.json.Decoder[Any]"] = cache(lambda kind: msgspec.json.Decoder(kind, strict=False))
-
-
 def decode_args(source: Source, events: list[Event], kind: type[T]) -> list[T]:
     try:
-        found: list[T] = _decoder(list[kind]).decode(b"[%b]" % b",".join([e.args for e in events]))  # type: ignore[valid-type]
+        found: list[T] = decoder_for(list[kind]).decode(b"[%b]" % b",".join([e.args for e in events]))  # type: ignore[valid-type]
     except (msgspec.DecodeError, UnicodeDecodeError):
         found = [_decode_one(source, event, kind) for event in events]
     return found

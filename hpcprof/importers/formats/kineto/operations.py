@@ -41,7 +41,7 @@ _BY_SPELLING = {spelling: meaning for spellings, meaning in _TYPES.items() for s
 @lru_cache(1024)
 def operation(name: str) -> tuple[str, Role]:
     """Of "_allgather_base", "nccl:all_gather" or "ncclKernel_AllGather_RING_LL_Sum_int8_t"."""
-    word = re.sub(r"^(void )?(nccl:|[nr]ccl(Dev|Symk?)*Kernel)|_", "", name).lower()
+    word = re.sub(r"^(void )?(nccl:|[nr]ccl(Dev|Symk?)*Kernel)|[_ ]", "", name).lower()
     return next((meaning for start, meaning in _OPERATIONS.items() if word.startswith(start)), UNKNOWN)
 
 

@@ -67,7 +67,7 @@ class _Metadata(msgspec.Struct):
 
 def _number(label: Any) -> int:
     """Of a process, a thread or a stream, which some versions write as "1234" or "stream 7"."""
-    if found := re.fullmatch(r"(?:stream |thread )?(-?[0-9]{1,20})\s*", str(label)):
+    if found := re.fullmatch(r"(?:stream |thread )?(-?[0-9]{1,20})(?:\.0)?\s*", str(label)):
         return int(found[1]) % 2**31
     return zlib.crc32(str(label).encode()) % 2**31
 
