@@ -9,6 +9,7 @@ import hpcprof
 from hpcprof.clock.alignment import ClockEvidence, align
 from hpcprof.clock.events.evidence import MEETING, ORDER, Evidence, Outline
 from hpcprof.clock.events.placing import EventAligner
+from hpcprof.clock.events.rhythm import really_match
 from hpcprof.reduce.pipeline import reduce_locally
 from hpcprof.report.sections import _clocks as clock_line
 from hpcprof.store.schema import Role
@@ -192,6 +193,18 @@ def test_traces_that_begin_at_different_turns_of_a_loop_are_not_aligned(tmp_path
 def test_a_loop_without_a_rhythm_needs_wall_clocks_that_agree(tmp_path, wall_error, method):
     job = looping(11, two_clocks(wall_error=wall_error), spread=0)
     assert aligned(job.write(tmp_path, **IMPORTED))[1].method == method
+
+
+@pytest.mark.parametrize(
+    ("turn", "seen", "scatter"), [(5, 7, 3000), (5, 15, 3000), (300, 256, 3000), (300, 256, 10**5)]
+)
+def test_another_turn_of_a_loop_is_told_from_the_same_one_however_long_it_is(turn, seen, scatter):
+    for seed in range(10):
+        chance = np.random.default_rng(seed)
+        intervals = np.resize(chance.uniform(10**6, 2 * 10**7, turn), 600) + chance.normal(0, 10**5, 600)
+        one, other = (intervals.cumsum() + chance.exponential(scatter, (2, 600))).astype(np.int64)
+        assert really_match(one[:seen], other[:seen] + 10**9, on_wall_clocks=False)
+        assert not really_match(one[:seen], other[turn : turn + seen], on_wall_clocks=False)
 
 
 def test_imported_ranks_that_disagree_about_a_size_move_no_clock(tmp_path):

@@ -17,7 +17,7 @@ MEETING = np.dtype([("comm", "u8"), ("seq", "i8"), ("clock", "i4"), ("start", "i
 # The ends of one such collective, on its lowest clock (`before`) and on another.
 ENDS = np.dtype([*ORDER.descr, ("comm", "u8"), ("seq", "i8")])
 
-_RUN = 64
+_RUN = 256
 _ENDS_PER_PAIR = 1024
 
 

@@ -11,6 +11,9 @@ from hpcprof.clock.curve import Floats, Times
 
 _FEWEST_INTERVALS = 5
 _CLEARLY = 3  # times better
+_REPEATS = 0.05  # intervals that agree to this fraction at some lag show a loop's turn
+_CLOSER_THAN_TURNS_NS = 20_000
+_FEWEST_TO_WANDER = 64
 
 
 def really_match(ends: Times, other_ends: Times, on_wall_clocks: bool) -> bool:
@@ -22,11 +25,24 @@ def really_match(ends: Times, other_ends: Times, on_wall_clocks: bool) -> bool:
     reach = len(own) // 2
     misfits = _misfits(own, other, np.arange(-reach, reach + 1))
     matched, shifted = misfits[reach], np.delete(misfits, reach).min(initial=np.inf)
-    if len(own) >= _FEWEST_INTERVALS and _CLEARLY * matched < shifted:
+    usual = float(np.median(own))
+    best = len(own) >= _FEWEST_INTERVALS and _CLEARLY * matched < shifted
+    # Two turns that are longer than any lag would also fit best as they are, so that takes another sign.
+    if best and (shifted < _REPEATS * usual or matched < _CLOSER_THAN_TURNS_NS or _stay_together(own, other)):
         return True
     # Too few or too regular to tell, unless the wall clocks put every end much nearer to its match than to the next.
-    near = min(WALL_ERROR_NS, float(np.median(own)) / 4)
+    near = min(WALL_ERROR_NS, usual / 4)
     return bool(on_wall_clocks and matched <= _CLEARLY * shifted and np.abs(other_ends - ends).max() < near)
+
+
+def _stay_together(own: Floats, other: Floats) -> bool:
+    """The ends of one collective scatter around a line. The differences between two turns add up, and wander off."""
+    if len(own) < _FEWEST_TO_WANDER:
+        return False
+    times, apart = own.cumsum(), (other - own).cumsum()
+    half = len(own) // 2
+    apart -= times * np.median((apart[-half:] - apart[:half]) / np.maximum(times[-half:] - times[:half], 1))
+    return bool(np.median(np.abs(apart - np.median(apart))) < np.median(np.abs(np.diff(apart))))
 
 
 def _misfits(own: Floats, other: Floats, lags: Times) -> Floats:
