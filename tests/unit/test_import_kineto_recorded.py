@@ -51,11 +51,11 @@ def test_counts(job, name, expected):
     assert {table: count(job(name)[0], table) for table in expected} == expected
 
 
-def test_the_mi300_job_waits_134_ms_in_its_allreduces_and_rank_3_does_not(job):
+def test_the_mi300_job_waits_134_ms_for_rank_3_in_its_allreduces(job):
     report = job(MI300)[1]
     (waits,) = [entry for entry in report["waits"]["by_call"] if entry["call"] == "ncclAllReduce"]
     assert waits["wait_ns"] == pytest.approx(134.4e6, rel=0.02)
-    assert report["ranks"][3]["gpu_comm_wait_ns"] < 100_000
+    assert waits["late_rank"] == 3
 
 
 def test_the_longest_a100_collective(job):
