@@ -23,7 +23,7 @@ def account(outcome: Outcome) -> Iterator[str]:
             numbers = rank_list(placed.rank for placed in ranks).capitalize()
             yield from _listed(f"{numbers}, {words}:", [_source_of(placed) for placed in ranks])
     skipped = sum((file.skipped for file in outcome.files), Counter[str]())
-    yield from _listed("Skipped:", [f"{count:,} {kind}" for kind, count in skipped.most_common()], most=32)
+    yield from _listed("Skipped:", [f"{kind}: {count:,}" for kind, count in skipped.most_common()], most=32)
     again = dict.fromkeys(str(part.path) for placed in outcome.ranks for part in placed.passed_over)
     yield from _listed("Left out, since another format has the same process:", list(again))
     yield from _listed("Left out, since they are in no known format:", [str(path) for path in outcome.unknown])

@@ -52,7 +52,7 @@ def _info(order: Order) -> RankInfo:
     return RankInfo(
         rank=order.placed.rank,
         run=order.run,
-        host=_first(part.host for part in parts) or "unknown",
+        host=_first(part.host for part in parts),
         clock=_first(part.clock for part in parts) or f"that of {parts[0].path}",
         start_ns=start_ns,
         start_wall_ns=start_ns + (wall_offsets[0] if wall_offsets else 0),

@@ -41,12 +41,15 @@ def place(parts: Sequence[Part], preference: Sequence[str]) -> list[Placed]:
             placed.parts.append(part)
     by_identity = {_identity(part): placed for placed in claimed.values() for part in placed.parts}
     free = (rank for rank in itertools.count() if rank not in claimed)
+    by_event = {event: placed for placed in claimed.values() for event in _own_events(placed.parts)}
     for identity, group in unclaimed.items():
-        if identity in by_identity:
-            by_identity[identity].parts += group
+        copied = (by_event[event] for event in _own_events(group) if event in by_event)
+        if same := by_identity.get(identity) or next(copied, None):
+            same.parts += group
         elif any(part.events for part in group):
             rank = next(free)
             claimed[rank] = Placed(rank, "order", group, [])
+            by_event |= dict.fromkeys(_own_events(group), claimed[rank])
     found = [placed for _, placed in sorted(claimed.items()) if any(part.events for part in placed.parts)]
     for placed in found:
         _keep_one_format(placed, preference)
@@ -74,6 +77,11 @@ def _identity(part: Part) -> Hashable:
     if part.pid:
         return part.path.parent, part.host, part.pid
     return part.path.parent, part.family or part.path.name
+
+
+def _own_events(parts: list[Part]) -> list[Hashable]:
+    """By which a process is known again in a copy or a conversion, in whatever folder that lies."""
+    return [(part.pid, event) for part in parts if part.pid for event in part.fingerprint]
 
 
 def _one_process(first: Part, second: Part) -> bool:

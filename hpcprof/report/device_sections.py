@@ -71,7 +71,7 @@ def _collectives(report: Report) -> Section:
                 (
                     entry["call"],
                     str(entry["members"] or "-"),
-                    size(entry["bytes"] / entry["calls"]),
+                    _known_size(entry["bytes"] / entry["calls"]),
                     f"{entry['calls']:,}",
                     duration(entry["transfer_ns"]) if entry["timed"] else "-",
                     _rate(entry["bus_bytes_per_second"]),
@@ -91,8 +91,8 @@ def _copies(report: Report) -> Section:
                 (
                     entry["direction"].replace("_", " "),
                     f"{entry['count']:,}",
-                    size(entry["bytes"]),
-                    size(entry["bytes"] / entry["count"]),
+                    _known_size(entry["bytes"]),
+                    _known_size(entry["bytes"] / entry["count"]),
                     duration(entry["total_ns"]),
                     _rate(entry["bytes_per_second"]),
                 )
@@ -123,6 +123,11 @@ def _labelled_memory(report: Report) -> Section:
         cells = ((row["name"] or "(no label)", size(row["max_bytes"]), str(row["max_rank"])) for row in rows)
         yield table(("label", "peak", "at rank"), cells)
         yield from rest(len(space["labels"]) - MOST_ROWS)
+
+
+def _known_size(count: float) -> str:
+    """Some profilers' traces have no sizes."""
+    return size(count) if count else "-"
 
 
 def _rate(bytes_per_second: int | None) -> str:

@@ -64,7 +64,8 @@ def _opening(report: Report) -> Section:
     ranks = counted(launch["size"], "rank")
     if report["missing_ranks"]:
         ranks = f"{len(report['ranks']):,} of {ranks}"
-    yield paragraph(f"{ranks} on {counted(launch['hosts'], 'node')}, {duration(report['elapsed_ns'])}", indent=0)
+    nodes = f" on {counted(launch['hosts'], 'node')}" if launch["hosts"] else ""
+    yield paragraph(f"{ranks}{nodes}, {duration(report['elapsed_ns'])}", indent=0)
     yield heading("Verdict")
     for line in report["verdict"]:
         yield paragraph(line, "bold cyan")
@@ -83,7 +84,11 @@ def _data(report: Report) -> Section:
         messages, collectives = counted(matching["messages"], "message"), counted(matching["collectives"], "collective")
         yield paragraph(f"Matched {messages} and {collectives}.")
     yield from _warnings(report)
-    if report["endings"][0]["normal"]:
+    if formats := sorted({entry["format"] for entry in report["imported"]}):
+        yield paragraph(
+            f"Imported from {' and '.join(formats)}. Calls that were not traced count as time outside them."
+        )
+    elif report["endings"][0]["normal"]:
         yield paragraph("Every recorded rank exited normally.")
 
 
@@ -145,7 +150,7 @@ def _late(report: Report) -> Section:
                 ("rank", "caused wait", "share", "waits for it", "mean lateness"),
                 (
                     (
-                        f"{entry['rank']} on {entry['host']}",
+                        f"{entry['rank']} on {entry['host']}" if entry["host"] else str(entry["rank"]),
                         duration(entry["caused_wait_ns"]),
                         percent(entry["caused_wait_ns"], waits["total_ns"]),
                         f"{entry['waits']:,}",

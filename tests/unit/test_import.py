@@ -14,6 +14,7 @@ from hpcprof.errors import HpcprofError
 from hpcprof.importers import limits
 from hpcprof.reduce import progress
 from hpcprof.reduce.pipeline import reduce_locally
+from hpcprof.report.render import as_text
 
 
 def save(path, kernel="k", at=0, rank=None, pid=PID, more=()):
@@ -78,6 +79,19 @@ def test_two_files_for_one_rank_are_refused_by_name(tmp_path, pid, cause):
     with pytest.raises(HpcprofError, match=rf"a\.json.* and .*b\.json.* {cause}"):
         imported(tmp_path / "new/out", *files)
     assert not (tmp_path / "new").exists()
+
+
+def test_a_copy_in_another_folder_is_not_a_second_rank(tmp_path):
+    save(tmp_path / "in/a/t.json"), save(tmp_path / "in/backup/t.json")
+    with pytest.raises(HpcprofError, match=r"a/t\.json and .*backup/t\.json hold the same events"):
+        imported(tmp_path / "out", tmp_path / "in")
+
+
+def test_the_report_claims_no_node_and_no_ending(tmp_path):
+    imported(tmp_path / "out", save(tmp_path / "t.json"))
+    text = as_text(reduce_locally(tmp_path / "out", 1))
+    assert "1 rank, 110 us" in text and "Imported from PyTorch JSON" in text and "exited" not in text
+    assert "Devices computed for 100.0% of their span and were idle for 0.0%." in text
 
 
 def flipped_gzip(path):

@@ -104,11 +104,12 @@ def _stragglers(report: Report) -> Iterator[Report]:
             *(_slower_device if _waits_on_devices(report) else _slower_part)(report, rank, cost),
         ]
         work = f"the work in {places[0][0]}" if places else "the work"
+        node = f"a node other than {straggler['host']}" if straggler["host"] else "another node"
         advice = (
             f"Check whether {work} is divided evenly. If it is, move rank {rank} to other cores, another device or "
-            f"a node other than {straggler['host']}, and see whether the delay follows it."
+            f"{node}, and see whether the delay follows it."
         )
-        if not places:
+        if not places and not report["regions"]:
             advice += " NVTX or ROCTx ranges around the phases of a step would show where the time goes."
         yield _finding("straggler", f"Rank {rank} made the others wait", cost, evidence, advice, rank)
 
@@ -162,7 +163,7 @@ def _scattered_waiting(report: Report) -> Iterator[Report]:
     residents = sum(rank["host"] == host for rank in report["ranks"])
     call = next(entry for entry in report["waits"]["by_call"] if entry["kind"] != "setup")
     where = f"the most waiting, {duration(call['wait_ns'])}, is for {call['call']}"
-    if on_host >= _LEAST_HOST_SHARE * caused and 2 * residents <= len(report["ranks"]):
+    if host and on_host >= _LEAST_HOST_SHARE * caused and 2 * residents <= len(report["ranks"]):
         evidence = [f"its {counted(residents, 'rank')} caused {percent(on_host, caused)} of the waiting", where]
         advice = "Run without that node. If the delay moves with its ranks, they have more work than the others."
         yield _finding(

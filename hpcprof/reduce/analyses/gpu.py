@@ -131,5 +131,5 @@ def describe(results: Results, report: Report) -> None:
     for device in report["devices"]:
         users[device["host"], device["bus_id"]].append(device["rank"])
     for device in report["devices"]:
-        sharers = users[device["host"], device["bus_id"]] if device["bus_id"] else []
+        sharers = users[device["host"], device["bus_id"]] if device["host"] and device["bus_id"] else []
         device["shared_with"] = [rank for rank in sharers if rank != device["rank"]]

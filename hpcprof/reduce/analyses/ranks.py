@@ -60,7 +60,7 @@ def describe_ranks(job: Job, summaries: Summaries, report: Report) -> None:
         "launcher": first.launcher,
         "command": first.command,
         "size": job.launch.size,
-        "hosts": len({rank["host"] for rank in ranks}),
+        "hosts": len({rank["host"] for rank in ranks}) if all(rank["host"] for rank in ranks) else None,
         "older": job.launch.older,
         "selected_ranks": first.selected_ranks or None,
     }

@@ -103,6 +103,8 @@ def _outcome(report: Report, in_process: bool) -> Iterator[str]:
         parts = [{**part, "label": part["part"]} for part in report["summary"]["time"] if part["part"] != "paused"]
         recorded = sum(part["total_ns"] for part in parts)
         yield "No stall stands out in the time that was kept as a summary."
+    elif any(clock["method"] == "none" for clock in report["clocks"]):
+        yield "Some ranks' clocks could not be aligned, so no wait for them is counted."
     elif report["matching"]["messages"] or report["matching"]["collectives"] or report["waits"]["total_ns"]:
         waiting = next(part["total_ns"] for part in report["time"] if part["part"] == "mpi_wait")
         waiting = max(waiting, sum(rank["gpu_comm_wait_ns"] for rank in report["ranks"]))
@@ -114,7 +116,17 @@ def _outcome(report: Report, in_process: bool) -> Iterator[str]:
     if report["recording"]["events"] and not report["findings"]:
         largest = max(parts, key=lambda part: part["total_ns"])
         share = percent(largest["total_ns"], recorded)
-        yield f"The largest part of the time, {share}, is '{largest['label']}'."
+        if not report["gpu"] or largest["total_ns"] < recorded:  # else there is only device work to speak of
+            yield f"The largest part of the time, {share}, is '{largest['label']}'."
+        yield from _device_use(report)
+
+
+def _device_use(report: Report) -> Iterator[str]:
+    times = {part["part"]: part["total_ns"] for part in report["gpu"]}
+    if times.get("span") and not report["summary"]:
+        compute, comm, idle = (percent(times[part], times["span"]) for part in ("compute", "comm", "idle"))
+        communicated = f", communicated for {comm}," if times["comm"] else ""
+        yield f"Devices computed for {compute} of their span{communicated} and were idle for {idle}."
 
 
 def _why_empty(report: Report, in_process: bool) -> str:
