@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from hpcprof.reduce import findings
 from hpcprof.reduce.analyses import (
     damage,
     device_collectives,
-    findings,
     gpu,
     hang,
     imports,

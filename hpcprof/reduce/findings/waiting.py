@@ -1,19 +1,14 @@
-"""The costliest losses, each with its evidence and a next step.
-
-A finding's cost is elapsed time: what the average affected rank lost.
-"""
+"""Findings about ranks and threads that wait."""
 
 from collections import Counter
 from collections.abc import Iterator
 from statistics import median_low
 
 from hpcprof.reduce import names
-from hpcprof.reduce.results import Report, Results
+from hpcprof.reduce.findings.finding import LEAST_COST_NS, LEAST_SHARE, finding
+from hpcprof.reduce.results import Report
 from hpcprof.reduce.wording import counted, duration, percent, rank_list, sentence, shortened
 
-# Every run has some waiting, and some rank that causes the most. These keep noise from being reported as a cause.
-_LEAST_COST_NS = 10**6
-_LEAST_SHARE = 0.05  # of the working time
 _LEAST_UNNAMED_SHARE = 0.15
 _TIMES_THE_TYPICAL_RANK = 3
 _LEAST_HOST_SHARE = 0.8  # of the caused wait
@@ -24,27 +19,21 @@ _LEAST_STALL_NS = 5 * 10**8
 _PLACES = {"kernel_dispatch": "kernel", "memory_copy": "copy", "marker_api": "range"}
 
 
-def describe(results: Results, report: Report) -> None:
+def find(report: Report) -> list[Report]:
     late = list(_stragglers(report)) or list(_scattered_waiting(report))
     stalls = list(_stalls(report))
     # A rank that was late mostly through its stalls does not have too much work.
     stalled = Counter[int | None]()
     for stall in stalls:
         stalled[stall["rank"]] += stall["cost_ns"]
-    late = [finding for finding in late if 2 * stalled[finding["rank"]] < finding["cost_ns"]]
-    found = [*_hang(report), *stalls, *late, *_setup_waiting(report), *_idle_threads(report)]
-    report["findings"] = sorted(found, key=lambda finding: -finding["cost_ns"])
-
-
-def _finding(kind: str, title: str, cost_ns: int, evidence: list[str], advice: str, rank: int | None = None) -> Report:
-    text = " ".join(map(sentence, evidence))
-    return {"kind": kind, "title": title, "rank": rank, "cost_ns": cost_ns, "evidence": text, "advice": advice}
+    late = [found for found in late if 2 * stalled[found["rank"]] < found["cost_ns"]]
+    return [*_hang(report), *stalls, *late, *_setup_waiting(report), *_idle_threads(report)]
 
 
 def _cost(report: Report, wait_ns: int, least_share: float) -> int:
     """`wait_ns` for each rank that could have waited, or 0 if that is too little to mention."""
     cost = wait_ns // max(1, sum(map(_communicates, report["ranks"])) - 1)
-    return cost if cost >= max(_LEAST_COST_NS, least_share * _working_time(report)) else 0
+    return cost if cost >= max(LEAST_COST_NS, least_share * _working_time(report)) else 0
 
 
 def _waits_on_devices(report: Report) -> bool:
@@ -66,7 +55,7 @@ def _communicates(rank: Report) -> bool:
 
 def _hang(report: Report) -> Iterator[Report]:
     if hang := report["hang"]:
-        yield _finding("hang", f"The job hung in {hang['call']}", hang["waited_ns"], hang["account"], hang["advice"])
+        yield finding("hang", f"The job hung in {hang['call']}", hang["waited_ns"], hang["account"], hang["advice"])
 
 
 def _stalls(report: Report) -> Iterator[Report]:
@@ -87,14 +76,14 @@ def _stalls(report: Report) -> Iterator[Report]:
         when = duration(stall["start_ns"])
         title = sentence(f"{rank_list(late) if late else 'the job'} stalled at {when}")[:-1]
         advice = "Look in the job's own log for output or a checkpoint at that time. The events around it are kept."
-        yield _finding("stall", title, stall["length_ns"], evidence, advice, late[0] if len(late) == 1 else None)
+        yield finding("stall", title, stall["length_ns"], evidence, advice, late[0] if len(late) == 1 else None)
 
 
 def _stragglers(report: Report) -> Iterator[Report]:
     typical = median_low(rank["caused_wait_ns"] for rank in report["ranks"])
     for straggler in report["stragglers"][:_MOST_STRAGGLERS]:
         rank, caused = straggler["rank"], straggler["caused_wait_ns"]
-        cost = _cost(report, caused, _LEAST_SHARE)
+        cost = _cost(report, caused, LEAST_SHARE)
         if not cost or caused < _TIMES_THE_TYPICAL_RANK * typical:
             return
         places = list(_slower_places(report, rank, cost))
@@ -111,7 +100,7 @@ def _stragglers(report: Report) -> Iterator[Report]:
         )
         if not places and not report["regions"]:
             advice += " NVTX or ROCTx ranges around the phases of a step would show where the time goes."
-        yield _finding("straggler", f"Rank {rank} made the others wait", cost, evidence, advice, rank)
+        yield finding("straggler", f"Rank {rank} made the others wait", cost, evidence, advice, rank)
 
 
 def _slower_places(report: Report, rank: int, cost: int) -> Iterator[tuple[str, str]]:
@@ -166,14 +155,14 @@ def _scattered_waiting(report: Report) -> Iterator[Report]:
     if host and on_host >= _LEAST_HOST_SHARE * caused and 2 * residents <= len(report["ranks"]):
         evidence = [f"its {counted(residents, 'rank')} caused {percent(on_host, caused)} of the waiting", where]
         advice = "Run without that node. If the delay moves with its ranks, they have more work than the others."
-        yield _finding(
+        yield finding(
             "slow_host", f"The ranks on {host} made the others wait", cost * on_host // caused, evidence, advice
         )
     else:
         most = percent(report["stragglers"][0]["caused_wait_ns"], caused)
         evidence = [f"no rank caused more than {most} of the waiting", where]
         advice = "Look for work that varies from step to step, and for ranks that share cores with each other."
-        yield _finding("scattered_waiting", "Ranks wait for each other, and none stands out", cost, evidence, advice)
+        yield finding("scattered_waiting", "Ranks wait for each other, and none stands out", cost, evidence, advice)
 
 
 def _setup_waiting(report: Report) -> Iterator[Report]:
@@ -185,7 +174,7 @@ def _setup_waiting(report: Report) -> Iterator[Report]:
             call, rank = entry["call"], entry["late_rank"]
             evidence = [f"the others waited there for it for {duration(entry['late_rank_wait_ns'])} in all"]
             advice = f"Look for work that rank {rank} does alone before that call, such as reading or writing files."
-            yield _finding("setup_waiting", f"Rank {rank} came late to {call}", cost, evidence, advice, rank)
+            yield finding("setup_waiting", f"Rank {rank} came late to {call}", cost, evidence, advice, rank)
 
 
 def _idle_threads(report: Report) -> Iterator[Report]:
@@ -195,7 +184,7 @@ def _idle_threads(report: Report) -> Iterator[Report]:
     if not (openmp := report["openmp"]):
         return
     cost = lost(openmp) // openmp["ranks"]
-    if cost >= max(_LEAST_COST_NS, _LEAST_UNNAMED_SHARE * report["recorded_ns"]):
+    if cost >= max(LEAST_COST_NS, _LEAST_UNNAMED_SHARE * report["recorded_ns"]):
         worst = max(openmp["regions"], key=lost)
         evidence = [
             f"most is lost in {shortened(worst['name'])}, whose {counted(worst['threads'], 'thread')} waited for "
@@ -205,4 +194,4 @@ def _idle_threads(report: Report) -> Iterator[Report]:
             "Check that each thread has a core of its own. Then even out the work, as with schedule(dynamic), or merge "
             "short regions. --level 2 shows which threads wait, and where."
         )
-        yield _finding("openmp_wait", "OpenMP threads waited at barriers", cost, evidence, advice)
+        yield finding("openmp_wait", "OpenMP threads waited at barriers", cost, evidence, advice)
