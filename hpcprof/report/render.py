@@ -35,14 +35,14 @@ def as_html(report: Report) -> str:
 
 
 def print_report(report: Report, flat: bool = False) -> None:
-    _print(sections(report, flat))
+    print_sections(sections(report, flat))
 
 
 def print_status(status: Report) -> None:
-    _print(status_sections(status))
+    print_sections(status_sections(status))
 
 
-def _print(blocks: Section) -> None:
+def print_sections(blocks: Section) -> None:
     styled = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     encoding = sys.stdout.encoding or "utf-8"
     sys.stdout.write(_text(blocks, styled).encode(encoding, "replace").decode(encoding))
