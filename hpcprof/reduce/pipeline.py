@@ -17,6 +17,7 @@ from hpcprof.reduce.job import Job, Survey, open_job, survey
 from hpcprof.reduce.matching import ClockErrors, Matcher, Matching
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import BATCH_FILES, Plan, ScanType, Summaries, scan_job
+from hpcprof.reduce.traffic import measure_traffic
 from hpcprof.reduce.waits import Waits, analyse_period, plan_periods, slice_edges
 
 _MOST_DEFAULT_JOBS = 8  # each needs some hundred MB, and a login node is shared
@@ -67,6 +68,7 @@ def reduce_directory(
         waits.absorb(found)
 
     results = Results(job, summaries, mailed, matching, waits, channels)
+    results.traffic = measure_traffic(job, workers, partitions, list(summaries.failed), has_regions)
     report: Report = {}
     for analysis in ANALYSES:
         analysis.describe(results, report)

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from hpcprof.reduce import names
 from hpcprof.reduce.arrays import EARLIEST, LATEST, rows_by_value
 from hpcprof.reduce.launch_sites import UNKNOWN, LaunchSites
 from hpcprof.reduce.region_labels import Label
@@ -50,10 +51,12 @@ class Node:
     times: Times
     charges: list[int]  # CHARGES, with those of the regions inside it
     device: Spread
+    useful: Spread
 
     def __add__(self, other: "Node") -> "Node":
         charges = list(map(add, self.charges, other.charges))
-        return Node(self.parent, self.label, self.depth, self.times + other.times, charges, self.device + other.device)
+        spreads = self.device + other.device, self.useful + other.useful
+        return Node(self.parent, self.label, self.depth, self.times + other.times, charges, *spreads)
 
 
 @dataclass
@@ -90,6 +93,12 @@ class Tree:
         return Tree(self.ranks + other.ranks, *sums, nodes, names, channels, cut or self.cut or other.cut)
 
 
+def _outside_mpi(times: Times, charges: list[int]) -> int:
+    """Of one rank. Where threads are in a region at once, MPI gets the share that it has of their summed time."""
+    inclusive, in_mpi = times.inclusive.total, charges[CHARGES.index("mpi_ns")]
+    return max(0, inclusive - in_mpi * inclusive // max(times.summed_ns, 1))
+
+
 class _Outermost:
     """Cuts from each call the time that an earlier one on its thread covers: a runtime's wait holds its driver's."""
 
@@ -122,7 +131,7 @@ class _Outermost:
 
 class RegionScan(Scan[None, Tree]):
     reads: ClassVar = {
-        "kernel_dispatch": ("pid", "correlation", "collective"),
+        "kernel_dispatch": ("pid", "correlation", "collective", "name"),
         "memory_copy": ("pid", "correlation"),
         "mpi_api": ("pid", "tid"),
         **dict.fromkeys(_DEVICE_APIS, ("pid", "tid", "waits")),
@@ -132,11 +141,16 @@ class RegionScan(Scan[None, Tree]):
         super().__init__(rank)
         # By node, without the regions inside it. The extra place, at UNKNOWN, is for work whose call is missing.
         self._charges = {name: np.zeros(len(rank.regions.ids) + 1, np.int64) for name in CHARGES}
+        self._compute = np.zeros(len(rank.regions.ids) + 1, np.int64)
         self._device_waits = _Outermost()
 
     def add(self, table: str, rows: Columns, watermark: int) -> None:
         if table in _WORK:
-            self._charge(_WORK[table], self._launched_from(rows), np.maximum(rows["end"] - rows["start"], 0))
+            nodes, lengths = self._launched_from(rows), np.maximum(rows["end"] - rows["start"], 0)
+            self._charge(_WORK[table], nodes, lengths)
+            if table == "kernel_dispatch":
+                computes = ~self.rank.by_name(rows["name"], names.is_communication_kernel)
+                np.add.at(self._compute, nodes[computes], lengths[computes])
         elif table == "mpi_api":
             nodes = self.rank.regions.node_at(rows["pid"], rows["tid"], rows["start"])
             self._charge(("mpi_calls", "mpi_ns"), nodes, np.maximum(rows["end"] - rows["start"], 0))
@@ -151,13 +165,17 @@ class RegionScan(Scan[None, Tree]):
         outside, parents, ids = charges[0].copy(), regions.nodes["parent"].tolist(), regions.ids.tolist()
         for node in range(len(ids) - 1, 0, -1):
             charges[parents[node]] += charges[node]
+            self._compute[parents[node]] += self._compute[node]
+        on_gpu = self._compute.any()
         tree = Tree(int(len(ids) > 1), outside, charges[UNKNOWN], channels=regions.channels)
         device = (charges[:, CHARGES.index("kernel_ns")] + charges[:, CHARGES.index("copy_ns")]).tolist()
         depths = [-1]
         for node, times in enumerate(self._times(regions.nodes)[1:], 1):
             depths.append(depths[parents[node]] + 1)
             label, spread = regions.labels[regions.nodes["label"][node]], Spread.of(self.rank.number, device[node])
-            tree.nodes[ids[node]] = Node(ids[parents[node]], label, depths[node], times, charges[node].tolist(), spread)
+            own = charges[node].tolist()
+            useful = Spread.of(self.rank.number, int(self._compute[node]) if on_gpu else _outside_mpi(times, own))
+            tree.nodes[ids[node]] = Node(ids[parents[node]], label, depths[node], times, own, spread, useful)
         named = zip(regions.labels, self._times(regions.names), strict=False)
         tree.names = {label: times for label, times in named if times.count}
         return {None: tree}

@@ -1,12 +1,13 @@
 """What the three stages hand to the analyses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from hpcprof.reduce.endpoints import Mailed
 from hpcprof.reduce.job import Job
 from hpcprof.reduce.matching import Matching
 from hpcprof.reduce.scan import Summaries
+from hpcprof.reduce.traffic import Traffic
 from hpcprof.reduce.waits import Waits
 
 Report = dict[str, Any]  # report.json, or one of the objects inside it
@@ -20,3 +21,4 @@ class Results:
     matching: Matching
     waits: Waits
     channels: frozenset[str] | None = None  # those selected for the regions; None: all
+    traffic: Traffic = field(init=False)

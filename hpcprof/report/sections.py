@@ -4,6 +4,7 @@ import shlex
 
 from hpcprof.reduce.wording import counted, duration, percent, rank_list, share_of_run, shortened, size
 from hpcprof.report.device_sections import device_sections
+from hpcprof.report.efficiency_sections import efficiency_sections
 from hpcprof.report.layout import MOST_ROWS, SPREAD, Report, Section, heading, paragraph, rest, spread, table
 from hpcprof.report.openmp_section import openmp_section
 from hpcprof.report.region_sections import region_sections
@@ -45,6 +46,7 @@ _WAIT_KINDS = {
 def sections(report: Report, flat: bool) -> Section:
     for section in (_opening, _data, standstill_sections, stack_section, _time, summary_sections, _findings, _late):
         yield from section(report)
+    yield from efficiency_sections(report)
     yield from region_sections(report, flat)
     yield from device_sections(report)
     yield from openmp_section(report)

@@ -3,9 +3,11 @@
 import json
 import re
 import shutil
+import statistics
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import pytest
 from support.mpis import OPEN_MPI
 from support.programs import HPCPROF, missing, need, run
 
@@ -63,3 +65,50 @@ def test_hpcc_passes_its_own_checks_and_merges(tmp_path):
     assert report["matching"]["messages"] > 1000
     assert (report["matching"]["unmatched_endpoints"], report["matching"]["incomplete_collectives"]) == ({}, 0)
     assert run(need("h5dump"), tmp_path / "out/merged.h5").stderr == ""
+
+
+UNEVEN_MELT = """
+units lj
+processors 2 1 1
+lattice fcc 0.8442
+region box block 0 20 0 10 0 10
+create_box 1 box
+create_atoms 1 box
+mass 1 1.0
+velocity all create 1.44 87287 loop geom
+pair_style lj/cut 2.5
+pair_coeff 1 1 1.0 1.0 2.5
+neigh_modify every 20 delay 0 check no
+fix 1 all nve
+balance 1.0 x 0.2
+thermo 20
+run 240
+write_dump all custom owners.txt proc
+"""
+
+
+def test_an_uneven_lammps_has_the_load_balance_of_its_own_timing_table(tmp_path):
+    (tmp_path / "in.uneven").write_text(UNEVEN_MELT)
+    output = OPEN_MPI.record(tmp_path / "out", 2, need("lmp"), "-in", "in.uneven", cwd=tmp_path).stdout
+    atoms = Counter(map(int, (tmp_path / "owners.txt").read_text().partition("ATOMS proc")[2].split()))
+    (fullest, most), (_, least) = atoms.most_common()
+    assert most > 3 * least
+    table = re.findall(r"(?m)^(?:Pair|Neigh|Modify) *\| *\S+ *\| *(\S+) *\| *(\S+)", output)
+    mean, longest = (sum(map(float, column)) for column in zip(*table, strict=True))
+
+    report = merged(tmp_path / "out")
+    assert next(found["rank"] for found in report["findings"] if found["kind"] == "straggler") == fullest
+    steady = report["steps"]["efficiency"]  # the table leaves out start-up too
+    assert (steady["max_rank"], steady["load_balance"]) == (fullest, pytest.approx(mean / longest, abs=0.05))
+
+
+def test_a_planted_slow_step_is_found_with_its_cost(tmp_path):
+    output = OPEN_MPI.record(tmp_path / "out", 2, OPEN_MPI.build(tmp_path, "slow_step.c"), 16, 11).stdout
+    lengths = defaultdict(float)
+    for step, seconds in map(str.split, output.splitlines()):
+        lengths[int(step)] += float(seconds) * 1e9 / 2
+    report = merged(tmp_path / "out")
+    steps, found = report["steps"], report["findings"][0]
+    assert (steps["name"], steps["count"], steps["slow"][0]["step"]) == ("MPI_Barrier", 16, 11)
+    assert (found["kind"], found["rank"], found["at_ns"]) == ("slow_steps", None, steps["slow"][0]["start_ns"])
+    assert found["cost_ns"] == pytest.approx(lengths[11] - statistics.median(lengths.values()), rel=0.1)

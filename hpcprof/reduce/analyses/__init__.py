@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from hpcprof.reduce import findings
 from hpcprof.reduce.analyses import (
+    communication,
     damage,
     device_collectives,
+    efficiency,
     gpu,
     hang,
     imports,
@@ -16,6 +18,7 @@ from hpcprof.reduce.analyses import (
     ranks,
     regions,
     stacks,
+    steps,
     stops,
     stragglers,
     summary,
@@ -28,6 +31,8 @@ from hpcprof.reduce.region_scan import RegionScan
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import ScanType
 from hpcprof.reduce.standstill.position import PositionScan
+from hpcprof.reduce.step_scan import StepScan
+from hpcprof.reduce.traffic import LoneReceiveScan
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,10 @@ ANALYSES = (
     Analysis(time_split.describe, time_split.TimeScan),
     Analysis(gpu.describe, gpu.GpuScan),
     Analysis(device_collectives.describe, device_collectives.DeviceCollectiveScan),
+    Analysis(efficiency.describe),
+    Analysis(steps.describe, StepScan),
+    Analysis(communication.describe_exposure, communication.ExposureScan),
+    Analysis(communication.describe_traffic, LoneReceiveScan),
     Analysis(totals.describe, totals.TotalsScan),
     Analysis(memory.describe, memory.MemoryScan),
     Analysis(labelled_memory.describe, labelled_memory.LabelledMemoryScan),

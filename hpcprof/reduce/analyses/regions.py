@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
+from hpcprof.reduce.pop import efficiencies
 from hpcprof.reduce.region_labels import MOST_CHANNELS, NO_REGION, OTHER_NAMES, OTHER_PATHS, Label
 from hpcprof.reduce.region_pruning import CHARGES, WAITS, prune
-from hpcprof.reduce.region_scan import RegionScan, Times, Tree
+from hpcprof.reduce.region_scan import Node, RegionScan, Times, Tree
 from hpcprof.reduce.results import Report, Results
 
 MOST_NODES = 1000
@@ -20,6 +21,8 @@ def describe(results: Results, report: Report) -> None:
         return
     waits = dict(zip(WAITS, (results.waits.waited_by_region, results.waits.device_waited_by_region), strict=True))
     inside = {key: _with_inner_regions(tree, by_region) for key, by_region in waits.items()}
+    complete = report["efficiency"] and not any(rank["dropped"] for rank in report["ranks"])
+    useful = report["efficiency"]["useful"] if complete else None
     nodes = [
         {
             "id": key,
@@ -28,6 +31,7 @@ def describe(results: Results, report: Report) -> None:
             **_identity(node.label),
             **_times(node.times),
             "device": node.device.describe(),
+            "efficiency": _efficiency(node, useful),
             **dict(zip(CHARGES, node.charges, strict=True)),
             **{name: inside[name][key] for name in WAITS},
         }
@@ -54,6 +58,14 @@ def describe(results: Results, report: Report) -> None:
             "across_ranks": tree.cut,
         },
     }
+
+
+def _efficiency(node: Node, useful: str | None) -> Report | None:
+    """Kernels may run after the region that launched them has ended, so its length is no measure for them."""
+    if not useful or not node.useful.total:
+        return None
+    elapsed = node.times.inclusive.highest[0][0] if useful == "host" else None
+    return efficiencies(node.useful.ranks, node.useful.total, *node.useful.highest[0], elapsed)
 
 
 def _identity(label: Label) -> Report:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from hpcprof.reduce.findings import waiting
+from hpcprof.reduce.findings import pace, waiting
 from hpcprof.reduce.results import Report, Results
 
 # Each reads what the analyses wrote, and nothing else.
@@ -10,7 +10,7 @@ SOURCES: tuple[Callable[[Report], Iterable[Report]], ...] = (
     waiting.find,
     # devices
     # set-up
-    # communication and steps
+    pace.find,
 )
 
 
