@@ -9,6 +9,8 @@ import numpy as np
 
 from hpcprof.errors import RankFileError
 from hpcprof.reduce.analyses import ANALYSES
+from hpcprof.reduce.critical_path.activities import ActivityScan, plan_slices
+from hpcprof.reduce.critical_path.walk import trace_path
 from hpcprof.reduce.device_endpoints import DeviceEndpointScan
 from hpcprof.reduce.endpoints import EndpointScan
 from hpcprof.reduce.event_clocks import align_by_events, needs_events
@@ -52,7 +54,8 @@ def reduce_directory(
         job = align_by_events(job, workers, partitions, scratch)
     has_regions = job.rows("marker_api") > 0
     recorded = np.array([file.info.rank for file in job.launch.files])
-    summaries = _scan(job, workers, Plan(recorded, partitions, has_regions, channels, scratch, job.ended_well))
+    plan = Plan(recorded, partitions, has_regions, channels, scratch, job.ended_well, path_edges=plan_slices(job))
+    summaries = _scan(job, workers, plan)
     mailed = summaries.of(EndpointScan)[None] + summaries.of(DeviceEndpointScan)[None]
     errors, edges = ClockErrors(job), slice_edges(mailed.samples)
 
@@ -69,6 +72,8 @@ def reduce_directory(
 
     results = Results(job, summaries, mailed, matching, waits, channels)
     results.traffic = measure_traffic(job, workers, partitions, list(summaries.failed), has_regions)
+    if plan.path_edges is not None:
+        results.path = trace_path(workers, summaries, plan.path_edges, edges, has_regions, job.launch.size)
     report: Report = {}
     for analysis in ANALYSES:
         analysis.describe(results, report)
@@ -89,6 +94,7 @@ def _scan(job: Job, workers: Workers, plan: Plan) -> Summaries:
     scans: list[ScanType] = [
         EndpointScan,
         DeviceEndpointScan,
+        *([] if plan.path_edges is None else [ActivityScan]),
         *(analysis.scan for analysis in ANALYSES if analysis.scan and (plan.has_regions or not analysis.needs_regions)),
     ]
     return scan_job(job, workers, plan, scans, "reading events")

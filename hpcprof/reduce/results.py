@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from hpcprof.reduce.critical_path.shares import Shares
 from hpcprof.reduce.endpoints import Mailed
 from hpcprof.reduce.job import Job
 from hpcprof.reduce.matching import Matching
@@ -22,3 +23,4 @@ class Results:
     waits: Waits
     channels: frozenset[str] | None = None  # those selected for the regions; None: all
     traffic: Traffic = field(init=False)
+    path: Shares | None = None  # None: there is none to trace

@@ -43,6 +43,7 @@ class Plan:
     scratch: Path | None = None
     ended_well: bool = False  # every rank did
     for_clocks: bool = False  # the pass that aligns them, before the one for the report
+    path_edges: Array | None = None  # of the critical path's slices of time; None: it is not traced
 
 
 @dataclass

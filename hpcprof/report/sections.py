@@ -7,6 +7,7 @@ from hpcprof.report.device_sections import device_sections
 from hpcprof.report.efficiency_sections import efficiency_sections
 from hpcprof.report.layout import MOST_ROWS, SPREAD, Report, Section, heading, paragraph, rest, spread, table
 from hpcprof.report.openmp_section import openmp_section
+from hpcprof.report.path_section import path_section
 from hpcprof.report.region_sections import region_sections
 from hpcprof.report.stack_section import stack_section
 from hpcprof.report.standstill_sections import standstill_sections
@@ -46,6 +47,7 @@ _WAIT_KINDS = {
 def sections(report: Report, flat: bool) -> Section:
     for section in (_opening, _data, standstill_sections, stack_section, _time, summary_sections, _findings, _late):
         yield from section(report)
+    yield from path_section(report)
     yield from efficiency_sections(report)
     yield from region_sections(report, flat)
     yield from device_sections(report)

@@ -20,8 +20,15 @@ class HandmadeRank:
         self.status = {}
         self.end = job.end
         self._counts = Counter()
-        known = {"run": "run", "host": "node", "clock": "node", "start_wall_ns": WALL_ZERO, "mpi_size": job.size}
-        info = RankInfo(rank=rank, start_ns=NODE_ZERO, size=job.size, **{**known, **info})
+        known = {
+            "start_ns": NODE_ZERO,
+            "run": "run",
+            "host": "node",
+            "clock": "node",
+            "start_wall_ns": WALL_ZERO,
+            "mpi_size": job.size,
+        }
+        info = RankInfo(rank=rank, size=job.size, **{**known, **info})
         self.writer = RankWriter(job.directory / f"rank-{rank}.h5", info)
         self.writer.info.end_state, self.writer.info.exit_code = "exited", 0
 

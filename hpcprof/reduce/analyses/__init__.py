@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hpcprof.reduce import findings
 from hpcprof.reduce.analyses import (
     communication,
+    critical_path,
     damage,
     device_collectives,
     efficiency,
@@ -59,6 +60,7 @@ ANALYSES = (
     Analysis(regions.describe, RegionScan, needs_regions=True),
     Analysis(openmp.describe, openmp.OpenmpScan),
     Analysis(stragglers.describe),
+    Analysis(critical_path.describe),
     Analysis(hang.describe, PositionScan),
     Analysis(stacks.describe),
     Analysis(summary.describe, summary.SummaryScan),
