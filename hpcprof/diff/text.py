@@ -3,13 +3,13 @@
 import shlex
 from collections.abc import Sequence
 
-from hpcprof.diff.caveats import BROKEN
+from hpcprof.diff.caveats import BROKEN, NOTE
 from hpcprof.diff.names import change, weight
 from hpcprof.diff.wording import label, noun, relative, signed
 from hpcprof.reduce.wording import counted, duration, shortened
-from hpcprof.report.layout import Report, Section, heading, paragraph, table
+from hpcprof.report.layout import WIDTH, Report, Section, heading, paragraph, plain, table
 
-_TITLES = {"region": "Regions", "kernel": "Kernels", "copy": "Copies", "call": "Calls"}
+_TITLES = {"region": "Regions", "kernel": "Kernels", "copy": "Copies", "allocation": "Allocations", "call": "Calls"}
 _OUTCOME_STYLES = {"passed": "bold green", "failed": "bold red", "undecided": "bold yellow"}
 _MOST_ROWS = 6
 _MOST_CAVEATS = 10
@@ -46,7 +46,7 @@ def diff_sections(diff: Report, flat: bool) -> Section:
 def _identity(name: str, run: Report) -> str:
     directory = run["directory"] if len(run["directory"]) <= 30 else "..." + run["directory"][-27:]
     line = f"{name}: {directory}, {counted(run['size'], 'rank')}"
-    return shortened(f"{line}: {shlex.join(run['command'])}" if run["command"] else line, 80)
+    return shortened(plain(f"{line}: {shlex.join(run['command'])}" if run["command"] else line).plain, WIDTH)
 
 
 def _check(check: Report | None) -> Section:
@@ -63,7 +63,7 @@ def _check(check: Report | None) -> Section:
 
 def _caveats(diff: Report) -> Section:
     caveats = diff["caveats"]
-    explained = {caveat["run"] for caveat in caveats}
+    explained = {caveat["run"] for caveat in caveats if caveat["severity"] != NOTE}
     warned = [side for side in "AB" if diff[side.lower()]["warnings"] and side not in explained]
     if caveats or warned:
         yield heading("Caveats")

@@ -5,7 +5,7 @@ from hpcprof.reduce.region_labels import DEFAULT_CHANNEL
 from hpcprof.reduce.results import Report
 from hpcprof.reduce.wording import duration
 
-_NOUNS = {"kernel_dispatch": "kernel", "memory_copy": "copy", REGION: "region"}
+_NOUNS = {"kernel_dispatch": "kernel", "memory_copy": "copy", "memory_allocation": "allocation", REGION: "region"}
 
 
 def signed(ns: int) -> str:

@@ -155,6 +155,16 @@ def test_a_flawed_run_neither_passes_nor_fails(base, tmp_path, diff, kind):
     assert ("cannot be compared" if kind == "abnormal_end" else "see the caveats") in text
 
 
+def test_an_allocation_is_not_listed_as_its_call_again(tmp_path, diff):
+    job = job_of(tmp_path)
+    for category in ("opencl_api", "memory_allocation"):
+        job[0].add(category, "clCreateBuffer", 0, MS)
+    job.close()
+    text = diff(tmp_path, tmp_path, "--flat")
+    assert [part.count("clCreateBuffer") for part in text.split(" Calls ")] == [1, 1]
+    assert "A and B are the same launch" in text
+
+
 def test_a_higher_level_is_told_by_its_calls(tmp_path, diff):
     for name, calls in (("a", ["hipLaunchKernel"]), ("b", ["hipLaunchKernel", "hipGetLastError"])):
         job = job_of(tmp_path / name)
