@@ -14,6 +14,7 @@ from hpcprof.record import options, paths, selection
 from hpcprof.record.bounded_file import BoundedFile
 from hpcprof.record.description import Description
 from hpcprof.record.launchers import Placement
+from hpcprof.record.node_gpus import node_gpus
 from hpcprof.record.sensors.monitor import DeviceSample, maker_of
 from hpcprof.record.source import Batch
 from hpcprof.record.stacks.watch import Progress
@@ -43,6 +44,7 @@ class Rank:
             command=description.command,
             environment=dict(description.environment),
             cpus=description.cpus,
+            node_gpus=node_gpus(),
             in_process=options.inside_application(),
             selected_ranks=options.RANKS.value(),
             clock_option=options.CLOCK.value(),

@@ -24,6 +24,7 @@ class RankInfo:
     command: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)  # launcher ids, GPU binding and tuning variables
     cpus: str = ""  # the application's CPU binding, as in "0-3,8"
+    node_gpus: list[dict[str, str]] = field(default_factory=list)  # `bus_id`, `model`, `numa_node`, `cpus` near it
     libraries: dict[str, str] = field(default_factory=dict)  # versions, by source
     warnings: list[str] = field(default_factory=list)  # sentences for the report
     writer: str = ""  # the release that wrote the file

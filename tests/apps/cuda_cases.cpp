@@ -24,6 +24,9 @@ Function* from_cupti(const char* name) {
 void copy(const Call& call, CUpti_ActivityMemcpyKind kind, uint64_t bytes) {
   auto record = work<Memcpy>(CUPTI_ACTIVITY_KIND_MEMCPY, call.correlation, 700);
   record.copyKind = kind;
+  record.srcKind = record.dstKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+  if (kind == CUPTI_ACTIVITY_MEMCPY_KIND_HTOD) record.srcKind = CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+  if (kind == CUPTI_ACTIVITY_MEMCPY_KIND_DTOH) record.dstKind = CUPTI_ACTIVITY_MEMORY_KIND_PINNED;
   record.bytes = bytes;
   emit(record);
 }
@@ -87,6 +90,7 @@ void copies() {
   const Call call(RUNTIME(cudaMemset_v3020));
   auto record = work<Memset>(CUPTI_ACTIVITY_KIND_MEMSET, call.correlation, 700);
   record.bytes = 600;
+  record.value = 0x01010101;  // where a copy has its kinds of memory
   emit(record);
 }
 

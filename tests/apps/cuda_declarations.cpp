@@ -106,6 +106,8 @@ FIELD(KernelRecord, graph, Kernel, graphId);
 
 WORK(CopyRecord, Memcpy);
 FIELD(CopyRecord, copy_kind, Memcpy, copyKind);
+FIELD(CopyRecord, source_kind, Memcpy, srcKind);
+FIELD(CopyRecord, destination_kind, Memcpy, dstKind);
 FIELD(CopyRecord, bytes, Memcpy, bytes);
 WORK(CopyRecord, Memset);
 FIELD(CopyRecord, bytes, Memset, bytes);

@@ -10,7 +10,7 @@ from support.programs import APPS, HPCPROF, ROOT, build, run, started, wait_unti
 from support.recorded import ranks_in
 
 from hpcprof.errors import HpcprofError
-from hpcprof.store.schema import Direction, MemoryAction
+from hpcprof.store.schema import Direction, HostMemory, MemoryAction
 
 ALLOCATE, FREE = MemoryAction.ALLOCATE, MemoryAction.FREE
 
@@ -69,6 +69,7 @@ def test_copies(everything):
         ("Unified memory DtoD", Direction.PEER_TO_PEER, 8192, 1),
         ("Unified memory DtoH", Direction.DEVICE_TO_HOST, 12288, 0),
     ]
+    assert [row.host_memory for row in copies] == [HostMemory.PAGEABLE, HostMemory.PINNED, *[HostMemory.UNKNOWN] * 7]
     assert [(calls[row.correlation].name, calls[row.correlation].waits) for row in copies if row.correlation] == [
         ("cudaMemcpy", 1),
         ("cudaMemcpyAsync", 0),

@@ -88,10 +88,11 @@ struct KernelRecord {
   uint32_t graph;
 };
 
-// Of kCopy and of kFill, which has its value in place of `copy_kind`.
+// Of kCopy and of kFill, which has its value in place of the three kinds.
 struct CopyRecord {
   Kind kind;
   CopyKind copy_kind;
+  uint8_t source_kind, destination_kind;  // each a MemoryKind
   uint64_t bytes, start, end;
   uint32_t device, context, stream, correlation;
 };

@@ -83,6 +83,11 @@ void match(uint64_t address, MemoryOperation operation, Allocation& allocation) 
   }
 }
 
+HostMemory host_memory_of(const CopyRecord& copy) {
+  const auto either = [&](MemoryKind kind) { return copy.source_kind == kind || copy.destination_kind == kind; };
+  return either(kPageable) ? HostMemory::kPageable : either(kPinned) ? HostMemory::kPinned : HostMemory::kUnknown;
+}
+
 // For the records of one buffer.
 class Writer {
  public:
@@ -94,7 +99,7 @@ class Writer {
         return kernel(*reinterpret_cast<const KernelRecord*>(record));
       case kCopy: {
         const auto& copy = *reinterpret_cast<const CopyRecord*>(record);
-        return transfer(copy, copies[copy.copy_kind <= kPtoP ? copy.copy_kind : 0]);
+        return transfer(copy, copies[copy.copy_kind <= kPtoP ? copy.copy_kind : 0], host_memory_of(copy));
       }
       case kFill:
         return transfer(*reinterpret_cast<const CopyRecord*>(record), fill);
@@ -148,7 +153,7 @@ class Writer {
   }
 
   template <class Copy>
-  void transfer(const Copy& record, Transfer& transfer) {
+  void transfer(const Copy& record, Transfer& transfer, HostMemory host_memory = HostMemory::kUnknown) {
     MemoryCopyRow row;
     if (!set_times(row, record.start, record.end)) return;
     row.name = thread_.name(transfer.name);
@@ -160,6 +165,7 @@ class Writer {
     row.correlation = origin.correlation;
     row.bytes = static_cast<int64_t>(record.bytes);
     row.direction = transfer.direction;
+    row.host_memory = host_memory;
     write_work(thread_, row, origin.context);
   }
 

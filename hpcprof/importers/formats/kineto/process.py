@@ -25,7 +25,7 @@ from hpcprof.record.kernel_names import readable
 from hpcprof.reduce import wording
 from hpcprof.reduce.names import is_communication_kernel
 from hpcprof.store.codec import Array, Columns
-from hpcprof.store.schema import Direction, MarkerKind, MemoryAction, Named, PayloadType, Scope
+from hpcprof.store.schema import Direction, HostMemory, MarkerKind, MemoryAction, Named, PayloadType, Scope
 
 # By category. Those with capitals are from before PyTorch 1.12.
 KINDS: dict[str | None, str] = {
@@ -79,6 +79,11 @@ def _direction(name: str) -> int:
     return _DIRECTIONS.get(found[0].replace("A", "D"), Direction.UNKNOWN) if found else Direction.UNKNOWN
 
 
+def _host_memory(name: str) -> int:
+    """As in "Memcpy HtoD (Pageable -> Device)". On ROCm it says only "Host"."""
+    return HostMemory.PAGEABLE if "Pageable" in name else HostMemory.PINNED if "Pinned" in name else HostMemory.UNKNOWN
+
+
 def _step(name: str) -> int:
     return int(found[1]) if (found := _STEP.fullmatch(name)) else -1
 
@@ -104,6 +109,7 @@ class ProcessReader:
         self._kernel_names = Lookup(lambda name: process.intern(readable(name)))
         self._is_collective = Lookup(is_communication_kernel)
         self._directions = Lookup(_direction)
+        self._host_memories = Lookup(_host_memory)
         self._steps = Lookup(_step)
         self._describes_collective = Lookup(lambda name: name == "record_param_comms" or name.startswith("nccl:"))
         self._waits = Lookup(lambda name: bool(_WAITS.match(name)))
@@ -258,6 +264,7 @@ class ProcessReader:
     def _add_copies(self, timed: Timed) -> None:
         names, args, rows = self._on_device(timed)
         rows |= {"name": self._names.of(names), "direction": self._directions.of(names)}
+        rows["host_memory"] = self._host_memories.of(names)
         rows["bytes"] = np.array([one.bytes or 0 for one in args])
         if any(one.bytes is None for one in args):
             self._copies_without_size.append(rows)

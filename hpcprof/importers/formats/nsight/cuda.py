@@ -14,7 +14,7 @@ from hpcprof.importers.runtime_calls import waits
 from hpcprof.importers.trace import Process
 from hpcprof.record.kernel_names import readable
 from hpcprof.store.codec import Array
-from hpcprof.store.schema import Direction, MemoryAction
+from hpcprof.store.schema import Direction, HostMemory, MemoryAction
 
 _BACKTRACE_CLASS = 67  # a second row for a call, around the first
 # By `copyKind`.
@@ -31,7 +31,7 @@ _COPY_KINDS = (
     ("Unified memory DtoH", Direction.DEVICE_TO_HOST),
     ("Unified memory DtoD", Direction.PEER_TO_PEER),
 )
-# By `memKind`. The first two are the host's.
+# By `memKind`, `srcKind` and `dstKind`. The first two are the host's.
 _MEMORIES = ("pageable host", "pinned host", "device", "array", "managed", "static device", "static managed")
 
 
@@ -127,7 +127,10 @@ class _Work:
             process.add("kernel_dispatch", {**columns, "name": names, "graph": batch["graphId"]})
 
     def read_copies(self) -> None:
-        for process, batch, columns in self._on_streams(COPIES, {"bytes": 0, "copyKind": 0}):
+        wanted = {"bytes": 0, "copyKind": 0, "srcKind": -1, "dstKind": -1}
+        for process, batch, columns in self._on_streams(COPIES, wanted):
+            pageable, pinned = ((batch["srcKind"] == kind) | (batch["dstKind"] == kind) for kind in (0, 1))
+            columns["host_memory"] = np.select([pageable, pinned], [HostMemory.PAGEABLE, HostMemory.PINNED])
             kinds = np.where((batch["copyKind"] >= 0) & (batch["copyKind"] < len(_COPY_KINDS)), batch["copyKind"], 0)
             columns["name"] = _texts(process, kinds, lambda kind: _COPY_KINDS[kind][0])
             columns["direction"] = _mapped(kinds, lambda kind: _COPY_KINDS[kind][1])
