@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from hpcprof.reduce.wording import counted, duration, percent, rank_list, size
+from hpcprof.reduce.findings.devices import slow_kernel
+from hpcprof.reduce.wording import counted, duration, percent, rank_list, sentence, size
 from hpcprof.report.layout import MOST_ROWS, SPREAD, Report, Section, heading, paragraph, rest, spread, table
 
 _SENSORS = (
@@ -13,7 +14,7 @@ _SENSORS = (
 
 
 def device_sections(report: Report) -> Section:
-    for section in (_per_rank, _per_device, _collectives, _copies, _memory, _labelled_memory):
+    for section in (_per_rank, _idle, _per_device, _collectives, _copies, _memory, _labelled_memory):
         yield from section(report)
 
 
@@ -22,6 +23,15 @@ def _per_rank(report: Report) -> Section:
         yield heading("Devices")
         shown = (part for part in report["gpu"] if part["max_ns"] or part["part"] == "idle")
         yield table(("per rank", *SPREAD), ((part["label"], *spread(part)) for part in shown))
+
+
+def _idle(report: Report) -> Section:
+    whole = sum(part["total_ns"] for part in report["gpu_idle"])
+    parts = [part for part in report["gpu_idle"] if part["total_ns"]]
+    if any(part["part"] != "unknown" for part in parts):
+        yield heading("Why devices were idle" + (", shared ones apart" if report["shared_devices"] else ""))
+        rows = ((part["label"], percent(part["total_ns"], whole), *spread(part)) for part in parts)
+        yield table(("per rank", "share", *SPREAD), rows)
 
 
 def _per_device(report: Report) -> Section:
@@ -51,6 +61,11 @@ def _per_device(report: Report) -> Section:
         yield paragraph(
             f"Devices are shared among {rank_list(sharing)}. One that is idle for a rank may be busy for another."
         )
+    if timed := [device for device in report["shared_devices"] if device["span_ns"]]:
+        idle, span = (sum(device[key] for device in timed) for key in ("idle_ns", "span_ns"))
+        yield paragraph(f"With all their ranks' work, the shared devices were idle for {percent(idle, span)}.")
+    if report["slow_devices"] and not any(found["kind"] == "slow_device" for found in report["findings"]):
+        yield paragraph(sentence(slow_kernel(report["slow_devices"][0])))
     if readings := list(_sensor_ranges(devices)):
         yield paragraph(f"Sensors: {'; '.join(readings)}.")
 

@@ -6,6 +6,7 @@ from hpcprof.reduce.wording import counted, duration, percent, rank_list, share_
 from hpcprof.report.device_sections import device_sections
 from hpcprof.report.efficiency_sections import efficiency_sections
 from hpcprof.report.layout import MOST_ROWS, SPREAD, Report, Section, heading, paragraph, rest, spread, table
+from hpcprof.report.note_section import note_section
 from hpcprof.report.openmp_section import openmp_section
 from hpcprof.report.path_section import path_section
 from hpcprof.report.region_sections import region_sections
@@ -45,7 +46,17 @@ _WAIT_KINDS = {
 
 
 def sections(report: Report, flat: bool) -> Section:
-    for section in (_opening, _data, standstill_sections, stack_section, _time, summary_sections, _findings, _late):
+    for section in (
+        _opening,
+        _data,
+        standstill_sections,
+        stack_section,
+        _time,
+        summary_sections,
+        _findings,
+        note_section,
+        _late,
+    ):
         yield from section(report)
     yield from path_section(report)
     yield from efficiency_sections(report)

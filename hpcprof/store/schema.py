@@ -245,7 +245,15 @@ _CATEGORIES = (
         Column("graph", "u4"),  # the graph whose launch ran it; 0: none
         _text("symbol"),  # the kernel's own name, where `name` is the label that the program gave it
     ),
-    _events("memory_copy", _DEVICE, _STREAM, _CORRELATION, _BYTES, _enum("direction", Direction), _enum("host_memory", HostMemory),),
+    _events(
+        "memory_copy",
+        _DEVICE,
+        _STREAM,
+        _CORRELATION,
+        _BYTES,
+        _enum("direction", Direction),
+        _enum("host_memory", HostMemory),
+    ),
     # A free repeats the address and the size of its allocation.
     _events(
         "memory_allocation",
@@ -360,4 +368,16 @@ _SUPPORTING = (
 
 CATEGORIES = tuple(table.name for table in _CATEGORIES)
 TABLES = {table.name: table for table in _CATEGORIES + _SUPPORTING}
-ENUMS = (Role, RequestState, MarkerKind, MarkerSource, Scope, PayloadType, Named, Direction, MemoryAction, OpenmpKind, HostMemory)
+ENUMS = (
+    Role,
+    RequestState,
+    MarkerKind,
+    MarkerSource,
+    Scope,
+    PayloadType,
+    Named,
+    Direction,
+    MemoryAction,
+    OpenmpKind,
+    HostMemory,
+)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hpcprof.reduce import findings
+from hpcprof.reduce import findings, notes
 from hpcprof.reduce.analyses import (
     communication,
     critical_path,
@@ -11,13 +11,17 @@ from hpcprof.reduce.analyses import (
     device_collectives,
     efficiency,
     gpu,
+    gpu_idle,
     hang,
     imports,
+    kernel_speeds,
     labelled_memory,
     memory,
+    memory_growth,
     openmp,
     ranks,
     regions,
+    shared_devices,
     stacks,
     steps,
     stops,
@@ -49,6 +53,10 @@ ANALYSES = (
     Analysis(stops.describe),
     Analysis(time_split.describe, time_split.TimeScan),
     Analysis(gpu.describe, gpu.GpuScan),
+    Analysis(shared_devices.describe),
+    Analysis(gpu_idle.describe, gpu_idle.IdleScan),
+    Analysis(kernel_speeds.describe, kernel_speeds.KernelSpeedScan),
+    Analysis(memory_growth.describe, memory_growth.GrowthScan),
     Analysis(device_collectives.describe, device_collectives.DeviceCollectiveScan),
     Analysis(efficiency.describe),
     Analysis(steps.describe, StepScan),
@@ -67,6 +75,7 @@ ANALYSES = (
     Analysis(trust.describe),
     Analysis(damage.describe, damage.DamageScan),  # the last that has a scan
     Analysis(stops.add_warnings),
+    Analysis(notes.describe),
     Analysis(findings.describe),
     Analysis(verdict.describe),
 )

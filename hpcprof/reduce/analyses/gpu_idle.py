@@ -151,7 +151,9 @@ class IdleScan(Scan[int, tuple[Report, Report]]):
 def describe(results: Results, report: Report) -> None:
     by_rank = results.summaries.of(IdleScan)
     for rank in report["ranks"]:
-        rank["gpu_idle"], rank["gpu_overheads"] = by_rank.get(rank["rank"], (None, None)) if rank["gpu"] else (None, None)
+        rank["gpu_idle"], rank["gpu_overheads"] = (
+            by_rank.get(rank["rank"], (None, None)) if rank["gpu"] else (None, None)
+        )
         if rank["gpu_idle"] and rank["dropped"]:  # any gap may hold work that was dropped
             rank["gpu_idle"] = {**dict.fromkeys(rank["gpu_idle"], 0), "unknown_ns": rank["gpu"]["idle_ns"]}
             rank["gpu_overheads"] = None

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable
 
-from hpcprof.reduce.findings import pace, waiting
+from hpcprof.reduce.findings import devices, pace, waiting
 from hpcprof.reduce.results import Report, Results
 
 # Each reads what the analyses wrote, and nothing else.
 SOURCES: tuple[Callable[[Report], Iterable[Report]], ...] = (
     waiting.find,
-    # devices
-    # set-up
+    devices.find,
     pace.find,
 )
 

@@ -72,10 +72,12 @@ def _launch_bound(report: Report) -> Iterator[Report]:
             f"that is {percent(own['exposed_ns'], rank['gpu']['span_ns'])} of its span",
         ]
         advice = (
-            "Fuse short kernels, give each more work, or replay them as a CUDA or HIP graph. Do not wait for the device "
-            "between launches."
+            "Fuse short kernels, give each more work, or replay them as a CUDA or HIP graph. Do not wait for the "
+            "device between launches."
         )
-        yield finding("launch_bound", "Launching kernels kept the device idle", cost, evidence, advice, at_ns=own["at_ns"])
+        yield finding(
+            "launch_bound", "Launching kernels kept the device idle", cost, evidence, advice, at_ns=own["at_ns"]
+        )
 
 
 def _small_copies(report: Report) -> Iterator[Report]:
@@ -88,7 +90,9 @@ def _small_copies(report: Report) -> Iterator[Report]:
             f"they and the gaps before them took {duration(own['exposed_ns'])}, in which nothing else ran",
         ]
         advice = "Pack the data into one buffer and copy it once, or keep it on the device."
-        yield finding("small_copies", "Many small copies held up the device", cost, evidence, advice, at_ns=own["at_ns"])
+        yield finding(
+            "small_copies", "Many small copies held up the device", cost, evidence, advice, at_ns=own["at_ns"]
+        )
 
 
 def pinned_rate(report: Report) -> int | None:
@@ -116,7 +120,9 @@ def _pageable_copies(report: Report) -> Iterator[Report]:
         cost, rank = found
         evidence = [pageable_evidence(report, rank), f"pinned memory moved at {size(rate)}/s in this run"]
         at = rank["gpu_overheads"]["pageable_copies"]["at_ns"]
-        yield finding("pageable_copies", "Copies of pageable memory were slow", cost, evidence, PINNING_ADVICE, at_ns=at)
+        yield finding(
+            "pageable_copies", "Copies of pageable memory were slow", cost, evidence, PINNING_ADVICE, at_ns=at
+        )
 
 
 def _allocations(report: Report) -> Iterator[Report]:

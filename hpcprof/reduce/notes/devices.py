@@ -52,12 +52,17 @@ def _growing_memory(report: Report) -> Iterator[Report]:
             *elsewhere(len(growing) - 1, "rank"),
         ]
         advice = "Look for a buffer that each step allocates and none frees. A longer run may run out of memory."
-        yield note("growing_memory", "Device memory keeps growing", (rank["rank"] for rank in growing), evidence, advice)
+        yield note(
+            "growing_memory", "Device memory keeps growing", (rank["rank"] for rank in growing), evidence, advice
+        )
 
 
 def _pageable_copies(report: Report) -> Iterator[Report]:
     if not pinned_rate(report) and (found := saving(report, lambda own: own["pageable_copies"]["exposed_ns"])):
-        evidence = [pageable_evidence(report, found[1]), "the run has too few pinned copies to show what they would save"]
+        evidence = [
+            pageable_evidence(report, found[1]),
+            "the run has too few pinned copies to show what they would save",
+        ]
         ranks = (
             rank["rank"]
             for rank in report["ranks"]

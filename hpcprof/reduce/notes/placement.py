@@ -72,7 +72,11 @@ def _shared_gpus(report: Report, infos: list[RankInfo]) -> Iterator[Report]:
     partitioned = {info.rank for info in infos if _is_partitioned(info)}
     if shared := [device for device in report["shared_devices"] if not partitioned.issuperset(device["ranks"])]:
         worst = max(shared, key=lambda device: len(device["ranks"]))
-        idle = f", which was idle for {percent(worst['idle_ns'], worst['span_ns'])} of its span" if worst["span_ns"] else ""
+        idle = (
+            f", which was idle for {percent(worst['idle_ns'], worst['span_ns'])} of its span"
+            if worst["span_ns"]
+            else ""
+        )
         evidence = [
             f"on {worst['host']}, {rank_list(worst['ranks'])} use {worst['bus_id']}{idle}",
             *elsewhere(len(shared) - 1, "GPU"),
@@ -99,13 +103,17 @@ def _unused_gpus(report: Report, nodes: dict[str, list[RankInfo]]) -> Iterator[R
         spare = [bus_id for bus_id, model in models.items() if model in in_use and bus_id not in used[host]]
         given = len(set().union(*map(_visible, infos)))
         if spare and given > len(used[host]):
-            found.append((host, f"{len(used[host])} of the {min(given, len(used[host]) + len(spare))} GPUs given to it"))
+            found.append(
+                (host, f"{len(used[host])} of the {min(given, len(used[host]) + len(spare))} GPUs given to it")
+            )
         elif spare and host in short:
             found.append((host, f"{len(used[host])} of the node's {len(used[host]) + len(spare)} GPUs"))
     if found:
         evidence = [f"on {found[0][0]}, the job ran work on {found[0][1]}", *elsewhere(len(found) - 1, "node")]
         advice = "Start a rank for each GPU and let each choose its own, or ask for only as many GPUs as the job uses."
-        yield note("unused_gpus", "GPUs are unused", (info.rank for host, _ in found for info in nodes[host]), evidence, advice)
+        yield note(
+            "unused_gpus", "GPUs are unused", (info.rank for host, _ in found for info in nodes[host]), evidence, advice
+        )
 
 
 def _far_gpus(report: Report, infos: list[RankInfo]) -> Iterator[Report]:
@@ -123,8 +131,8 @@ def _far_gpus(report: Report, infos: list[RankInfo]) -> Iterator[Report]:
     if far:
         info, gpu = far[0]
         evidence = [
-            f"rank {info.rank} is bound to CPUs {shortened(info.cpus)}, but its GPU {gpu.get('bus_id')} is on NUMA node "
-            f"{gpu['numa_node']}, with CPUs {shortened(gpu['cpus'])}",
+            f"rank {info.rank} is bound to CPUs {shortened(info.cpus)}, but its GPU {gpu.get('bus_id')} is on "
+            f"NUMA node {gpu['numa_node']}, with CPUs {shortened(gpu['cpus'])}",
             *elsewhere(len(far) - 1, "rank"),
         ]
         advice = "Bind each rank to the cores near its GPU, or use srun --gpu-bind=closest."
@@ -132,7 +140,7 @@ def _far_gpus(report: Report, infos: list[RankInfo]) -> Iterator[Report]:
 
 
 def _settings(infos: list[RankInfo]) -> Iterator[Report]:
-    evidence, unusual = [], set()
+    evidence, unusual = [], set[int]()
     for name in COMMUNICATION:
         by_value = defaultdict(list)
         for info in infos:
