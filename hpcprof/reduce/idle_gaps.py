@@ -83,11 +83,13 @@ class Gaps:
         mpi_or_paused = unite([mpi, self._pauses])
         in_mpi = covered(mpi_or_paused, start, queued) - covered(self._pauses, start, queued)
         depends = ((kind | work["kind"][before]) & Work.COPY > 0) | (work["stream"][after] != work["stream"][before])
+        # What holds a queued kernel back for long on an idle device is not on record: another process, or a callback.
+        in_queue = np.where((kind == 0) & (length - until_queued > LONGEST_OVERHEAD_NS), 0, length - until_queued)
         self._add("host", start, np.where(known, until_queued - in_mpi, 0))
         self._add("mpi", start, in_mpi)
-        self._add("dependency", start, np.where(depends, length - until_queued, 0))
-        self._add("queued", start, np.where(depends, 0, length - until_queued))
-        self._add("unknown", start, np.where(known, 0, until_queued - in_mpi))
+        self._add("dependency", start, np.where(depends, in_queue, 0))
+        self._add("queued", start, np.where(depends, 0, in_queue))
+        self._add("unknown", start, np.where(known, 0, until_queued - in_mpi) + length - until_queued - in_queue)
 
         # No moment counts for two of the losses below, nor for one of them and for MPI.
         told, rest = mpi_or_paused, length - (covered(mpi_or_paused, start, end) - paused)

@@ -26,7 +26,6 @@ def merged(folder):
     report = reduce_locally(folder, jobs=1)
     for rank in report["ranks"]:
         assert sum(rank["gpu_idle"].values()) == rank["gpu"]["idle_ns"]
-        assert rank["gpu_idle"]["unknown_ns"] == 0
     return report
 
 

@@ -82,6 +82,22 @@ def test_a_loss_on_all_ranks_is_not_summed(tmp_path, coupled):
     assert [finding["cost_ns"] for finding in job.report()["findings"]] == [999 * 15 * US]
 
 
+def test_nothing_is_gained_on_ranks_that_wait_anyway(tmp_path):
+    job = HandmadeJob(tmp_path, 3, end=61 * MS)
+    launched(job[0], (0, 1), (2, 60 * MS))
+    for rank in job:
+        if rank.rank:
+            launch_loop(rank, 20 * US, 5 * US)
+        rank.collective(21 * MS if rank.rank else 60 * MS, 60 * MS + 900)
+    assert kinds(job.report()["findings"]) == ["straggler"]
+
+
+def test_a_kernel_that_stays_queued_for_long_is_not_explained(tmp_path):
+    job = HandmadeJob(tmp_path, 1, end=9 * MS)
+    launched(job[0], ([0, 2], [1, 3]), ([10, 5 * MS], [MS, 6 * MS]))
+    assert job.report()["ranks"][0]["gpu_idle"]["unknown_ns"] == 4 * MS
+
+
 def test_dropped_events_leave_the_causes_unknown(tmp_path):
     job = HandmadeJob(tmp_path, 1, end=21 * MS)
     launch_loop(job[0], 20 * US, 5 * US)

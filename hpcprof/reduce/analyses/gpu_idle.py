@@ -19,7 +19,7 @@ PARTS = {
     "mpi": "the host was in MPI",
     "dependency": "behind a copy or another stream",
     "queued": "gaps before queued kernels",
-    "unknown": "unknown: events are missing",
+    "unknown": "unknown",
 }
 SMALL_COPY_BYTES = 16_384  # up to here, starting a copy takes longer than moving its bytes
 

@@ -31,7 +31,7 @@ def _are_coupled(report: Report) -> bool:
 def saving(report: Report, loss: Callable[[Report], int]) -> tuple[int, Report] | None:
     """What the job gains if each rank is rid of the `loss` in its overheads, and the rank that sets that figure.
 
-    Ranks that communicate gain what the median rank does. What one loses beyond that is the others' wait for it, which
+    Ranks that communicate gain at most what the median rank does. What one loses beyond that is the others' wait for it, which
     is a finding of its own.
     """
     # While a shared device works for another rank, nothing is lost.
@@ -45,6 +45,9 @@ def saving(report: Report, loss: Callable[[Report], int]) -> tuple[int, Report] 
         return None
     if _are_coupled(report):
         cost, rank = sorted(losses, key=lambda pair: pair[0])[(len(losses) - 1) // 2]
+        # A rank that gains time and then waits for longer has gained nothing.
+        slack = [(max(one["time"]["mpi_wait_ns"], one["gpu_comm_wait_ns"]), time) for time, one in losses]
+        cost = min(cost, min(map(sum, slack)) - min(slack)[0])
     else:
         own, rank = max(losses, key=lambda pair: pair[1]["elapsed_ns"])
         lost = {rank["rank"]: time for time, rank in losses}
