@@ -1,4 +1,5 @@
-// Feeds a device badly, in the way that its argument names, and prints the nanoseconds that this lost by its own clocks.
+// Feeds a device badly, in the way that its argument names, and prints the nanoseconds that this lost by its own
+// clocks.
 #include <mpi.h>
 #include <time.h>
 
@@ -103,8 +104,11 @@ int main(int count, char** words) {
   const struct {
     const char* name;
     long (*run)(void);
-  } cases[] = {{"launches", launches},   {"copies", copies},  {"allocations", allocations},
-               {"slow_rank", slow_rank}, {"healthy", healthy}};
+  } cases[] = {{"launches", launches},
+               {"copies", copies},
+               {"allocations", allocations},
+               {"slow_rank", slow_rank},
+               {"healthy", healthy}};
   float zeros[64] = {0};
   cl_platform_id platform;
   cl_device_id device;

@@ -31,8 +31,8 @@ def _are_coupled(report: Report) -> bool:
 def saving(report: Report, loss: Callable[[Report], int]) -> tuple[int, Report] | None:
     """What the job gains if each rank is rid of the `loss` in its overheads, and the rank that sets that figure.
 
-    Ranks that communicate gain at most what the median rank does. What one loses beyond that is the others' wait for it, which
-    is a finding of its own.
+    Ranks that communicate gain at most what the median rank does. What one loses beyond that is the others' wait for
+    it, which is a finding of its own.
     """
     # While a shared device works for another rank, nothing is lost.
     most = {rank: device["idle_ns"] or 0 for device in report["shared_devices"] for rank in device["ranks"]}
