@@ -52,7 +52,8 @@ def _least_efficient_regions(report: Report) -> Iterator[tuple[str, Report]]:
 
     tree = report["regions"]["tree"] if report["regions"] else []
     nodes = [node for node in tree if node.get("efficiency") and node["efficiency"]["ranks"] > 1 and node["name"]]
-    costly = [node for node in nodes if lost(node) >= _LEAST_LOSS * report["recorded_ns"]]
+    step = report["steps"] and report["steps"]["name"]  # the steady state stands for that region
+    costly = [node for node in nodes if lost(node) >= _LEAST_LOSS * report["recorded_ns"] and node["name"] != step]
     for node in sorted(costly, key=lambda node: -lost(node))[:_MOST_ROWS]:
         yield f"in {shortened(node['name'])}", node["efficiency"]
 

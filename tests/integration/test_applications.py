@@ -108,7 +108,7 @@ def test_a_planted_slow_step_is_found_with_its_cost(tmp_path):
     for step, seconds in map(str.split, output.splitlines()):
         lengths[int(step)] += float(seconds) * 1e9 / 2
     report = merged(tmp_path / "out")
-    steps, found = report["steps"], report["findings"][0]
+    steps, (found,) = report["steps"], [found for found in report["findings"] if found["kind"] == "slow_steps"]
     assert (steps["name"], steps["count"], steps["slow"][0]["step"]) == ("MPI_Barrier", 16, 11)
-    assert (found["kind"], found["rank"], found["at_ns"]) == ("slow_steps", None, steps["slow"][0]["start_ns"])
+    assert (found["rank"], found["at_ns"]) == (None, steps["slow"][0]["start_ns"])
     assert found["cost_ns"] == pytest.approx(lengths[11] - statistics.median(lengths.values()), rel=0.1)

@@ -56,7 +56,7 @@ class _Steps:
     def warm_up(self) -> int:
         """How many steps at the beginning were longer than usual."""
         longer = int(np.argmax(self.length <= _ALIKE * self.median))
-        return min(longer, len(self.length) // 2) if self.are_comparable else 0
+        return min(longer, (len(self.length) - 1) // 2) if self.are_comparable else 0
 
 
 def describe(results: Results, report: Report) -> None:
