@@ -37,6 +37,16 @@ def test_a_slow_link_is_named_with_what_it_cost(tmp_path):
     assert max(map(len, as_text(report).splitlines())) <= 80
 
 
+def test_the_rank_behind_a_slow_link_is_no_straggler(tmp_path):
+    job = ring(tmp_path, lambda rank, turn: 11 if rank == 2 else 1)
+    for turn in range(10):
+        for rank in job:
+            rank.collective((turn * 20 + (12 if rank.rank == 3 else 2)) * MS, (turn * 20 + 13) * MS)
+    report = job.report()
+    assert report["stragglers"][0]["rank"] == 3
+    assert [found["kind"] for found in report["findings"]] == ["slow_link"]
+
+
 def test_many_ranks_are_grouped_and_their_links_join_nodes(tmp_path, monkeypatch):
     monkeypatch.setattr(traffic, "MOST_GROUPS", 3)
     job = ring(tmp_path, lambda rank, turn: 11 if rank == 3 else 1, 8, info=lambda rank: {"host": f"n{rank // 2}"})

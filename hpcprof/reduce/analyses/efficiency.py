@@ -1,5 +1,6 @@
 """The POP efficiencies of the whole run."""
 
+from hpcprof.reduce.analyses.damage import DamageScan
 from hpcprof.reduce.pop import efficiencies
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.spread import Spread
@@ -9,7 +10,8 @@ def describe(results: Results, report: Report) -> None:
     report["efficiency"] = None
     for rank in report["ranks"]:
         uses_mpi = "mpi_api" in results.job.row_counts[rank["rank"]]
-        rank["useful_ns"] = _useful(rank) if uses_mpi or _computes_on_gpu(rank) else None
+        measurable = (uses_mpi or _computes_on_gpu(rank)) and not lacks_events(results, rank)
+        rank["useful_ns"] = _useful(rank) if measurable else None
     known = [rank for rank in report["ranks"] if rank["useful_ns"] is not None]
     if not any(rank["useful_ns"] for rank in known):
         return
@@ -24,6 +26,11 @@ def describe(results: Results, report: Report) -> None:
     }
 
 
+def lacks_events(results: Results, rank: Report) -> bool:
+    """A lost call would count as work, and a lost kernel as none."""
+    return bool(rank["dropped"]) or rank["rank"] in results.summaries.of(DamageScan)
+
+
 def _computes_on_gpu(rank: Report) -> bool:
     return bool(rank["gpu"] and rank["gpu"]["compute_ns"])
 
@@ -32,9 +39,7 @@ def _without_events(rank: Report) -> int:
     return int(rank["time"]["paused_ns"] + rank["time"]["summarised_ns"])
 
 
-def _useful(rank: Report) -> int | None:
-    if rank["dropped"]:  # a lost call would count as work, and a lost kernel as none
-        return None
+def _useful(rank: Report) -> int:
     if _computes_on_gpu(rank):
         return int(rank["gpu"]["compute_ns"])
     in_mpi = sum(time for part, time in rank["time"].items() if part.startswith("mpi_"))

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
+from hpcprof.reduce.analyses.efficiency import lacks_events
 from hpcprof.reduce.pop import efficiencies
 from hpcprof.reduce.region_labels import MOST_CHANNELS, NO_REGION, OTHER_NAMES, OTHER_PATHS, Label
 from hpcprof.reduce.region_pruning import CHARGES, WAITS, prune
@@ -21,7 +22,7 @@ def describe(results: Results, report: Report) -> None:
         return
     waits = dict(zip(WAITS, (results.waits.waited_by_region, results.waits.device_waited_by_region), strict=True))
     inside = {key: _with_inner_regions(tree, by_region) for key, by_region in waits.items()}
-    complete = report["efficiency"] and not any(rank["dropped"] for rank in report["ranks"])
+    complete = report["efficiency"] and not any(lacks_events(results, rank) for rank in report["ranks"])
     useful = report["efficiency"]["useful"] if complete else None
     nodes = [
         {

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hpcprof.reduce.analyses.damage import DamageScan
 from hpcprof.reduce.pop import efficiencies
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.step_scan import LEAST_STEPS, Beat, Series, StepScan
@@ -60,7 +61,8 @@ class _Steps:
 
 
 def describe(results: Results, report: Report) -> None:
-    steps = _choose(results.summaries.of(StepScan), report)
+    # The steps in a lost chunk would pass for one slow step.
+    steps = None if results.summaries.of(DamageScan) else _choose(results.summaries.of(StepScan), report)
     report["steps"] = steps and _describe(steps, report)
 
 

@@ -15,4 +15,4 @@ SOURCES: tuple[Callable[[Report], Iterable[Report]], ...] = (
 
 def describe(results: Results, report: Report) -> None:
     found = [finding for source in SOURCES for finding in source(report)]
-    report["findings"] = sorted(found, key=lambda finding: -finding["cost_ns"])
+    report["findings"] = sorted(pace.without_echoes(found, report), key=lambda finding: -finding["cost_ns"])

@@ -7,10 +7,30 @@ from hpcprof.reduce.results import Report
 from hpcprof.reduce.wording import counted, duration, shortened, size
 
 _LEAST_STEP_SHARE = 0.1  # a busy node makes some steps slow
+_UNNAMED_WAITING = ("slow_host", "slow_ranks", "scattered_waiting")
 
 
 def find(report: Report) -> list[Report]:
     return [*_slow_steps(report), *_slow_link(report)]
+
+
+def without_echoes(found: list[Report], report: Report) -> list[Report]:
+    """The rank at the end of a slow link is late for the others, through no fault of its own."""
+    link = next((entry for entry in found if entry["kind"] == "slow_link"), None)
+    if not link:
+        return found
+    worst = report["communication"]["slow_links"][0]
+    ends = {worst["source"], worst["target"]}
+    if None in ends:
+        ends = {
+            rank["rank"] for rank in report["ranks"] if rank["host"] in (worst["source_host"], worst["target_host"])
+        }
+
+    def is_echo(entry: Report) -> bool:
+        at_link = entry["rank"] in ends if entry["kind"] == "straggler" else entry["kind"] in _UNNAMED_WAITING
+        return at_link and entry["cost_ns"] <= 2 * link["cost_ns"]
+
+    return [entry for entry in found if not is_echo(entry)]
 
 
 def link_name(link: Report) -> str:
