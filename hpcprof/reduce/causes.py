@@ -43,8 +43,9 @@ class _Index:
         return np.where((position >= 0) & (found == owner), self._times[moment], EARLIEST)
 
 
-def trace_causes(waits: Array, charged: Array, horizon: int, size: int) -> tuple[Array, int]:
-    """The caused wait of each rank, and how much of it stayed in a window that reaches back beyond `horizon`.
+def trace_causes(waits: Array, charged: Array, horizon: int, size: int) -> tuple[Array, int, Array]:
+    """The caused wait of each rank, how much of it stayed in a window that reaches back beyond `horizon`, and the part
+    of each wait that was its late rank's own doing.
 
     `waits` are sorted by end, and hold all that end after `horizon`. Those that are not `charged` only relay.
     """
@@ -63,7 +64,7 @@ def trace_causes(waits: Array, charged: Array, horizon: int, size: int) -> tuple
     weight = _weights(index, rank, charged, passed / np.maximum(late_waited, 1), first, stop)
     kept = weight * (length - passed)
     caused = np.rint(np.bincount(late, kept, size)).astype(np.int64)
-    return caused, round(float(kept[since < horizon].sum()))
+    return caused, round(float(kept[since < horizon].sum())), length - passed
 
 
 def _last_synchronised(waits: Array, size: int) -> Array:

@@ -19,6 +19,16 @@ def unite(pieces: Sequence[Intervals]) -> Intervals:
     return np.concatenate([starts[:1], starts[gaps + 1]]), np.concatenate([ends[gaps], ends[-1:]])
 
 
+def covered_before(intervals: Intervals, times: Array) -> Array:
+    """How much of some united intervals lies before each time."""
+    starts, ends = intervals
+    if not len(starts):
+        return np.zeros(len(times), np.int64)
+    last = np.maximum(np.searchsorted(starts, times, "right") - 1, 0)
+    covered: Array = np.cumsum(ends - starts)[last] - (ends[last] - np.clip(times, starts[last], ends[last]))
+    return covered
+
+
 class Coverage:
     """Measures, for each of several sets of layers, the time in which any layer of the set has an interval."""
 

@@ -5,7 +5,9 @@ from typing import ClassVar
 import numpy as np
 
 from hpcprof.reduce import names
-from hpcprof.reduce.arrays import LATEST, Groups, combine, dense, scatter
+from hpcprof.reduce.arrays import LATEST, Groups, combine, dense, rows_by_value, scatter
+from hpcprof.reduce.completions import join, select
+from hpcprof.reduce.coverage import Intervals, covered_before, unite
 from hpcprof.reduce.endpoints import (
     COLLECTIVES,
     RECEIVES,
@@ -15,7 +17,6 @@ from hpcprof.reduce.endpoints import (
     Mailer,
     Stage,
     is_collective,
-    select,
 )
 from hpcprof.reduce.scan import Rank, Scan
 from hpcprof.store.codec import Array, Columns, row_count
@@ -36,6 +37,7 @@ _CALL = (
     "root",
     "comm_rank",
     "comm_size",
+    "site",
 )
 
 
@@ -47,16 +49,21 @@ class DeviceEndpointScan(Scan[None, Mailed]):
         self._mailer = Mailer(rank)
         self._calls: Columns = {}
         self._kernels: Columns = {}
+        self._computing: dict[int, Intervals] = {}  # by device
 
     def add(self, table: str, rows: Columns, watermark: int) -> None:
         if table == "rccl_api":
             rows = {**rows, "one_device": np.ones(row_count(rows), bool)}
             if self.rank.plan.has_regions:
                 rows["region"] = self.rank.regions.id_at(rows["pid"], rows["tid"], rows["start"])
-            self._calls = _join(self._calls, select(rows, (rows["role"] != Role.NONE) & (rows["comm_size"] != 1)))
-        elif rows["collective"].any():
-            launched = (rows["collective"] != 0) & self.rank.by_name(rows["name"], names.is_communication_kernel)
-            self._kernels = _join(self._kernels, select(rows, launched))
+            self._calls = join(self._calls, select(rows, (rows["role"] != Role.NONE) & (rows["comm_size"] != 1)))
+        elif self.rank.reader.row_count("rccl_api"):
+            communicates = self.rank.by_name(rows["name"], names.is_communication_kernel)
+            self._kernels = join(self._kernels, select(rows, (rows["collective"] != 0) & communicates))
+            for device, own in rows_by_value(rows["device"]):
+                own = own[~communicates[own]]
+                more = rows["start"][own], np.maximum(rows["start"][own], rows["end"][own])
+                self._computing[device] = unite([self._computing.get(device, more), more])
         self._settle(watermark)
 
     def summary(self) -> dict[None, Mailed]:
@@ -67,11 +74,22 @@ class DeviceEndpointScan(Scan[None, Mailed]):
     def _settle(self, watermark: int) -> None:
         """A kernel starts after all the calls of its group have, so by the watermark those have been read."""
         if self._kernels:
+            # What ran beside a kernel is known only once it has ended.
+            watermark = int(self._kernels["start"][self._kernels["end"] >= watermark].min(initial=watermark))
             ready = self._kernels["start"] < watermark
             kernels, self._kernels = select(self._kernels, ready), select(self._kernels, ~ready)
             if kernels and self._calls:
-                self._tie(kernels)
+                self._tie({**kernels, "hidden": self._hidden(kernels)})
+        for device, (starts, ends) in self._computing.items():
+            self._computing[device] = starts[ends > watermark], ends[ends > watermark]
         self._give_up(row_count(self._calls) - _MOST_PENDING_CALLS)
+
+    def _hidden(self, kernels: Columns) -> Array:
+        hidden = np.zeros(row_count(kernels), np.int64)
+        for device, rows in rows_by_value(kernels["device"]):
+            before, after = (covered_before(self._computing[device], kernels[side][rows]) for side in ("start", "end"))
+            hidden[rows] = np.maximum(after - before, 0)
+        return hidden
 
     def _give_up(self, count: int) -> None:
         if count > 0:
@@ -98,6 +116,7 @@ class DeviceEndpointScan(Scan[None, Mailed]):
         self._mailer.mailed.unmatched["unidentified_device_operation"] += int(unknown.sum())
         start, end, device = (kernels[name][tied["kernel"]] for name in ("start", "end", "device"))
         tied |= {"start": start, "end": end, "posted": start, "alone": sharing.sizes[sharing.of_row] == 1}
+        tied["hidden"] = kernels["hidden"][tied["kernel"]]
         # No thread has a negative id, so these waits stay apart from the host's, and from another device's.
         tied |= {"tid": -1 - np.maximum(device, 0), "rank": np.full(len(start), self.rank.number)}
         self._mail(tied, ~mixed & ~unknown)
@@ -136,9 +155,3 @@ def _first_kernel(calls: Columns, kernels: Columns) -> Array:
         hit = (key[count:][candidate] == key[:count]) & (calls["one_device"] != by_device)
         found[hit] = candidate[hit]
     return found
-
-
-def _join(first: Columns, second: Columns) -> Columns:
-    if not first or not second:
-        return first or second
-    return {name: np.concatenate([values, second[name]]) for name, values in first.items()}

@@ -8,9 +8,11 @@ from typing import ClassVar
 import numpy as np
 
 from hpcprof.reduce import names
-from hpcprof.reduce.arrays import records, scatter
+from hpcprof.reduce.arrays import LATEST, records, scatter
+from hpcprof.reduce.completions import Completions, select
 from hpcprof.reduce.exchange import Topic
 from hpcprof.reduce.scan import Rank, Scan
+from hpcprof.reduce.sites import Site, SiteIds
 from hpcprof.store.codec import Array, Columns, row_count
 from hpcprof.store.schema import RequestState, Role, Special
 
@@ -32,9 +34,10 @@ def _topic(name: str, /, **fields: str) -> Topic:
 
 # `channel` hashes communicator, sender, receiver and tag. `start`, `end` and `tid` are those of the call in which the
 # rank may have waited, and `posted` is when its side of the operation began. For an operation on a device they are
-# its kernel's, and `tid` is negative. In a job with markers, all but SENDS also have the `region` of that call.
+# its kernel's, `tid` is negative, and compute kernels ran for `hidden` of its time. In a job with markers, all but SENDS
+# also have the `region` of that call.
 _MESSAGE = {"channel": "u8", "seq": "i8", "posted": "i8", "bytes": "i8", "request": "i8", "rank": "i4"}
-_CALL = {"start": "i8", "end": "i8", "tid": "i4", "operation": "u4"}
+_CALL = {"start": "i8", "end": "i8", "tid": "i4", "operation": "u4", "site": "u4", "hidden": "i8"}
 SENDS = _topic("sends", **_MESSAGE, cancelled="?")
 SEND_CALLS = _topic("send_calls", **_CALL, channel="u8", seq="i8", rank="i4")  # the calls in which sends completed
 PROBES = Topic("probes", SEND_CALLS.dtype)
@@ -65,23 +68,29 @@ class Mailed:
     unmatched: Counter[str] = field(default_factory=Counter)  # endpoints kept back, by reason
     operations: dict[int, str] = field(default_factory=dict)  # by `names.operation_id`
     samples: list[Array] = field(default_factory=list)  # the start of one in SAMPLE_STRIDE calls that may have waited
+    sites: dict[int, Site] = field(default_factory=dict)
 
     def __add__(self, other: "Mailed") -> "Mailed":
         samples = [np.concatenate([np.empty(0, np.int64), *self.samples, *other.samples])]
-        return Mailed(self.unmatched + other.unmatched, self.operations | other.operations, samples)
+        return Mailed(
+            self.unmatched + other.unmatched, self.operations | other.operations, samples, self.sites | other.sites
+        )
 
 
 class Mailer:
     """Sends one rank's endpoints to their partitions."""
 
     def __init__(self, rank: Rank) -> None:
-        self.mailed = Mailed()
+        self._sites = SiteIds(rank.reader)
+        self.mailed = Mailed(sites=self._sites.sites)
         self._rank = rank
         self._until_sample = 0
 
     def send_waiters(self, topic: Topic, hashes: Array, rows: Columns) -> None:
         """For the calls in which a rank may have waited."""
         rows["operation"] = self._rank.by_name(rows["name"], self._operation_id, np.uint32)
+        rows["site"] = self._sites.of(rows["pid"], rows["site"])
+        rows.setdefault("hidden", np.zeros(len(hashes), np.int64))
         self.mailed.samples.append(rows["start"][self._until_sample :: SAMPLE_STRIDE].copy())
         self._until_sample = (self._until_sample - len(hashes)) % SAMPLE_STRIDE
         if self._rank.plan.has_regions and "region" not in rows:
@@ -107,12 +116,13 @@ _OPERATION = ("name", "pid", "tid", "unfinished", "role", "bytes", "comm", "seq"
 
 
 class EndpointScan(Scan[None, Mailed]):
-    reads: ClassVar = {"mpi_api": _OPERATION, "mpi_requests": (*_OPERATION, "state", "posted")}
+    reads: ClassVar = {"mpi_api": (*_OPERATION, "site"), "mpi_requests": (*_OPERATION, "state", "posted")}
 
     def __init__(self, rank: Rank) -> None:
         super().__init__(rank)
         self._mailer = Mailer(rank)
         self._mailed = self._mailer.mailed
+        self._completions = Completions()
         described = rank.reader.read("communicators", ["comm", "rank", "size", "remote_size"])
         order = np.argsort(described["comm"], kind="stable")
         # Each ends with the entry for a communicator that is not described.
@@ -126,11 +136,19 @@ class EndpointScan(Scan[None, Mailed]):
         rows = {**rows, "rank": np.full(row_count(rows), self.rank.number, np.int32)}
         if table == "mpi_api":
             self._add_calls({**rows, "posted": rows["start"]})
-        else:
-            self._add_requests(rows)
+        self._completions.add(table, rows)
+        self._add_completed(watermark)
 
     def summary(self) -> dict[None, Mailed]:
+        self._add_completed(LATEST)
         return {None: self._mailed}
+
+    def _add_completed(self, watermark: int) -> None:
+        requests, probes = self._completions.take(watermark)
+        if requests:
+            self._add_requests(requests)
+        if probes:
+            self._mail_probes(probes, np.ones(row_count(probes), bool))
 
     def _add_calls(self, rows: Columns) -> None:
         role, blocking, finished = rows["role"], rows["request"] == 0, rows["unfinished"] == 0
@@ -140,7 +158,6 @@ class EndpointScan(Scan[None, Mailed]):
         self._mail_send_calls(rows, (role == Role.SEND) & blocking & finished)
         self._mail_receives({**rows, "freed": never}, (role == Role.RECEIVE) & blocking & finished)
         self._mail_collectives({**rows, "stage": stage}, is_collective(role))
-        self._mail_probes(rows, (role == Role.PROBE) & finished)
 
     def _add_requests(self, rows: Columns) -> None:
         role, state = rows["role"], rows["state"]
@@ -201,9 +218,3 @@ class EndpointScan(Scan[None, Mailed]):
 
 def is_collective(role: Array) -> Array:
     return (role >= Role.ALL_TO_ALL) & (role <= Role.LOOSE)
-
-
-def select(rows: Columns, chosen: Array) -> Columns:
-    """Empty where no row is chosen."""
-    index = np.flatnonzero(chosen)
-    return {name: values[index] for name, values in rows.items()} if len(index) else {}

@@ -21,15 +21,18 @@ class WaitKind(IntEnum):
     LATE_SENDER = 1
     SETUP = 2
     LATE_RECEIVER = 3
+    LATE_ROOT = 4  # mailed as COLLECTIVE, and told apart by its role
+    DEVICE = 5  # the host for its device, which needs no matching
 
 
 # `rank` waited from `start` to `end` for `late`. Its `arrival` is the same as `end`, but for the clocks' error.
+# `role` and `members` are a collective's, and 0 for a message.
 WAITS = Topic(
     "waits",
     np.dtype(
         [(name, "i8") for name in ("start", "end", "arrival")]
         + [(name, "i4") for name in ("rank", "late", "tid")]
-        + [("operation", "u4"), ("kind", "u1")]
+        + [("operation", "u4"), ("kind", "u1"), ("role", "u1"), ("members", "i4"), ("site", "u4"), ("hidden", "i8")]
     ),
 )
 
@@ -128,7 +131,9 @@ class Matcher:
         slices = np.repeat(last + 1 - np.cumsum(copies), copies) + np.arange(copies.sum())
         rows = np.repeat(rows, copies)
 
-        fields = {name: calls[name][rows] for name in ("start", "rank", "tid", "operation")}
+        fields = {name: calls[name][rows] for name in ("start", "rank", "tid", "operation", "site", "hidden")}
+        for name in ("role", "members"):
+            fields[name] = calls[name][rows] if name in (calls.dtype.names or ()) else np.zeros(len(rows), np.uint8)
         fields |= {"end": end[rows], "arrival": arrival[rows], "late": late[rows], "kind": kind[rows]}
         addresses = slices.astype(np.min_scalar_type(len(self.edges)))
         if self.has_regions:

@@ -9,6 +9,8 @@ import numpy as np
 
 from hpcprof.errors import RankFileError
 from hpcprof.reduce.analyses import ANALYSES
+from hpcprof.reduce.analyses.origins import times_by_name
+from hpcprof.reduce.analyses.ranks import RankScan
 from hpcprof.reduce.critical_path.activities import ActivityScan, plan_slices
 from hpcprof.reduce.critical_path.walk import trace_path
 from hpcprof.reduce.device_endpoints import DeviceEndpointScan
@@ -17,6 +19,7 @@ from hpcprof.reduce.event_clocks import align_by_events, needs_events
 from hpcprof.reduce.exchange import Mail, Workers, local_workers
 from hpcprof.reduce.job import Job, Survey, open_job, survey
 from hpcprof.reduce.matching import ClockErrors, Matcher, Matching
+from hpcprof.reduce.origins import Facts, find_origins
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import BATCH_FILES, Plan, ScanType, Summaries, scan_job
 from hpcprof.reduce.traffic import measure_traffic
@@ -74,10 +77,21 @@ def reduce_directory(
     results.traffic = measure_traffic(job, workers, partitions, list(summaries.failed), has_regions)
     if plan.path_edges is not None:
         results.path = trace_path(workers, summaries, plan.path_edges, edges, has_regions, job.launch.size)
+    facts = _facts(results, [period.own.start for period in periods], Plan(recorded, partitions))
+    results.origins = find_origins(job, workers, waits, facts, times_by_name(summaries))
     report: Report = {}
     for analysis in ANALYSES:
         analysis.describe(results, report)
     return report
+
+
+def _facts(results: Results, periods: list[int], plan: Plan) -> Facts:
+    ranks = results.summaries.of(RankScan)
+    has_gaps, slack = np.zeros(results.job.launch.size, bool), np.zeros(results.job.launch.size, np.int64)
+    end = max(rank["end_ns"] for rank in ranks.values())
+    for number, rank in ranks.items():
+        has_gaps[number], slack[number] = bool(rank["dropped"]), end - rank["end_ns"]
+    return Facts(periods, has_gaps, slack, plan)
 
 
 def survey_all(workers: Workers, paths: Sequence[Path]) -> Iterator[Survey | RankFileError]:

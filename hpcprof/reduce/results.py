@@ -7,6 +7,7 @@ from hpcprof.reduce.critical_path.shares import Shares
 from hpcprof.reduce.endpoints import Mailed
 from hpcprof.reduce.job import Job
 from hpcprof.reduce.matching import Matching
+from hpcprof.reduce.origins import Origins
 from hpcprof.reduce.scan import Summaries
 from hpcprof.reduce.traffic import Traffic
 from hpcprof.reduce.waits import Waits
@@ -24,3 +25,4 @@ class Results:
     channels: frozenset[str] | None = None  # those selected for the regions; None: all
     traffic: Traffic = field(init=False)
     path: Shares | None = None  # None: there is none to trace
+    origins: Origins = field(default_factory=Origins)

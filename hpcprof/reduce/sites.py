@@ -3,13 +3,17 @@
 import contextlib
 import re
 import subprocess
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from hpcprof.reduce.arrays import rows_by_value
+from hpcprof.store.codec import Array
 from hpcprof.store.reader import RankReader
 
 _HEADER_BYTES = 64 * 1024  # linkers put the build id just after the program headers
@@ -34,6 +38,35 @@ class Modules:
             return Site("", "", address)
         path, build_id, base = (int(rows[name][found[-1]]) for name in ("path", "build_id", "base"))
         return Site(self._names[path], self._names[build_id], address - base)
+
+
+class SiteIds:
+    """Numbers that stand for one rank's sites in exchanged rows. They agree between ranks, and 0 is no site."""
+
+    def __init__(self, reader: RankReader) -> None:
+        self.sites: dict[int, Site] = {}
+        self._reader = reader
+        self._known: dict[tuple[int, int], int] = {}
+
+    def of(self, pid: Array, address: Array) -> Array:
+        ids = np.zeros(len(pid), np.uint32)
+        for process, rows in rows_by_value(pid) if address.any() else ():
+            distinct = np.unique(address[rows])
+            table = np.array([self._id(process, value) for value in distinct.tolist()], np.uint32)
+            ids[rows] = table[np.searchsorted(distinct, address[rows])]
+        return ids
+
+    @cached_property
+    def _modules(self) -> Modules:
+        return Modules(self._reader)
+
+    def _id(self, pid: int, address: int) -> int:
+        if (pid, address) not in self._known:
+            site = self._modules.place(pid, address)
+            # An address outside every module differs from rank to rank, and tells a reader nothing.
+            number = self._known[pid, address] = zlib.crc32(repr(site).encode()) if site.path else 0
+            self.sites[number] = site
+        return self._known[pid, address]
 
 
 def name_sites(sites: Iterable[Site]) -> dict[Site, str]:

@@ -14,6 +14,8 @@ from hpcprof.reduce.causes import trace_causes
 from hpcprof.reduce.endpoints import SAMPLE_STRIDE
 from hpcprof.reduce.exchange import Mail
 from hpcprof.reduce.matching import WAITS, ClockErrors, WaitKind
+from hpcprof.reduce.replay import STEPS, releases, steps_of
+from hpcprof.reduce.wait_places import Place, Waited, add_places, by_place, kinds
 from hpcprof.store.codec import Array
 
 SLICE_CALLS = 1 << 16  # calls that may have waited, in one slice of time
@@ -55,6 +57,14 @@ class Waits:
     # By the id of the innermost region, summed over threads and ranks; set-up apart.
     waited_by_region: Counter[int] = field(default_factory=Counter)
     device_waited_by_region: Counter[int] = field(default_factory=Counter)
+    places: dict[Place, Waited] = field(default_factory=dict)
+    # Summed over the collectives that all leave together: the shortest wait in each, and the mean one.
+    last_alone_ns: int = 0
+    joint_ns: int = 0
+
+    def steady(self) -> Lateness:
+        nobody = Lateness(*np.zeros((3, len(self.caused_ns)), np.int64))
+        return sum((lateness for (kind, _), lateness in self.lateness.items() if kind != WaitKind.SETUP), nobody)
 
     @staticmethod
     def none(size: int) -> "Waits":
@@ -65,6 +75,9 @@ class Waits:
         self.device_waited_ns += other.device_waited_ns
         self.caused_ns += other.caused_ns
         self.cut_short_ns += other.cut_short_ns
+        self.last_alone_ns += other.last_alone_ns
+        self.joint_ns += other.joint_ns
+        add_places(self.places, other.places)
         self.waited_by_region.update(other.waited_by_region)
         self.device_waited_by_region.update(other.device_waited_by_region)
         for key, lateness in other.lateness.items():
@@ -107,9 +120,20 @@ def analyse_period(errors: ClockErrors, edges: Array, has_regions: bool, period:
     waits = waits.take(np.flatnonzero(waits["end"] < end))
     waits = waits.take(np.argsort(waits["end"], kind="stable"))
     own = waits["end"] >= start
-    caused, cut_short = trace_causes(waits, own, int(edges[period.loaded.start]), errors.size)
-    lateness = _lateness(waits[len(waits) - int(own.sum()) :], errors)
-    return Waits(waited, device_waited, caused, lateness, cut_short, by_region, device_by_region)
+    caused, cut_short, kept = trace_causes(waits, own, int(edges[period.loaded.start]), errors.size)
+    first = len(waits) - int(own.sum())
+    waits, kept = waits[first:], kept[first:]
+    steps = steps_of(waits, kept)
+    mail.send(STEPS, np.full(len(steps), period.own.start), steps)
+    sums = (_lateness(waits, errors), cut_short, by_region, device_by_region, by_place(waits, kept))
+    return Waits(waited, device_waited, caused, *sums, *_shortest_and_mean(steps[steps["joint"]]))
+
+
+def _shortest_and_mean(steps: Array) -> tuple[int, int]:
+    if not len(firsts := releases(steps)):
+        return 0, 0
+    means = np.add.reduceat(steps["own"], firsts) // np.diff(firsts, append=len(steps))
+    return int(np.minimum.reduceat(steps["own"], firsts).sum()), int(means.sum())
 
 
 def _longest_per_call(waits: Array) -> Array:
@@ -118,7 +142,11 @@ def _longest_per_call(waits: Array) -> Array:
     waits = sort_rows(waits, *(waits[name] for name in call))
     groups = Groups(*(waits[name] for name in call))
     region = [waits["region"]] if "region" in (waits.dtype.names or ()) else []
-    return waits.take(groups.greatest(waits["end"], waits["arrival"], -waits["late"], waits["operation"], *region))
+    return waits.take(
+        groups.greatest(
+            waits["end"], waits["arrival"], -waits["late"], waits["operation"], *region, waits["kind"], waits["members"]
+        )
+    )
 
 
 def _sum_by_region(region: Array, length: Array) -> Counter[int]:
@@ -135,7 +163,7 @@ def _union_by_rank(rank: Array, start: Array, end: Array, size: int) -> Array:
 
 def _lateness(waits: Array, errors: ClockErrors) -> dict[tuple[WaitKind, int], Lateness]:
     length, error = waits["end"] - waits["start"], errors.between(waits["rank"], waits["late"])
-    key = waits["operation"].astype(np.int64) * len(WaitKind) + waits["kind"]
+    key = waits["operation"].astype(np.int64) * len(WaitKind) + kinds(waits)
     found = {}
     for value in np.unique(key).tolist():
         rows = np.flatnonzero(key == value)

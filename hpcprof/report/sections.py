@@ -16,6 +16,7 @@ from hpcprof.report.summary_sections import summary_sections
 
 _MOST_RANKS = 5
 _MOST_WARNINGS = 12
+_LEAST_SITE_SHARE = 0.01  # of all ranks' time
 
 _TITLES = {
     "kernel_dispatch": "Kernels",
@@ -41,6 +42,8 @@ _WAIT_KINDS = {
     "collective": "collective",
     "late_sender": "late sender",
     "late_receiver": "late receiver",
+    "late_root": "late root",
+    "device": "for the device",
     "setup": "set-up",
 }
 
@@ -152,7 +155,8 @@ def _findings(report: Report) -> Section:
         if finding["kind"] == "hang":  # it has a section of its own
             continue
         yield paragraph(finding["evidence"], indent=5)
-        yield paragraph(f"Next: {finding['advice']}", indent=5)
+        look = "" if finding["at_ns"] is None else f" The worst instance is at {duration(finding['at_ns'])}."
+        yield paragraph(f"Next: {finding['advice']}{look}", indent=5)
     yield from rest(len(report["findings"]) - _MOST_RANKS)
 
 
@@ -194,6 +198,23 @@ def _late(report: Report) -> Section:
             ),
         )
         yield from rest(len(waits["by_call"]) - MOST_ROWS)
+    yield from _wait_sites(report)
+
+
+def _wait_sites(report: Report) -> Section:
+    least = _LEAST_SITE_SHARE * report["recorded_ns"] * len(report["ranks"])
+    entries = [
+        entry
+        for entry in report["waits"]["by_site"]
+        if (entry["site"] or entry["region"]) and entry["kind"] != "setup" and entry["wait_ns"] >= least
+    ]
+    if entries:
+        yield heading("Where they waited, summed over ranks")
+    for entry in entries[:_MOST_RANKS]:
+        site = f" at {shortened(entry['site'])}" if entry["site"] else ""
+        region = f", in '{shortened(entry['region'][-1])}'" if entry["region"] else ""
+        yield paragraph(f"{duration(entry['wait_ns'])}, {_WAIT_KINDS[entry['kind']]}: {entry['call']}{site}{region}")
+    yield from rest(len(entries) - _MOST_RANKS)
 
 
 def _totals(report: Report, category: str, limit: int | None) -> Section:

@@ -19,6 +19,7 @@ from hpcprof.reduce.analyses import (
     memory,
     memory_growth,
     openmp,
+    origins,
     ranks,
     regions,
     shared_devices,
@@ -31,6 +32,7 @@ from hpcprof.reduce.analyses import (
     totals,
     trust,
     verdict,
+    wait_sites,
 )
 from hpcprof.reduce.region_scan import RegionScan
 from hpcprof.reduce.results import Report, Results
@@ -69,6 +71,8 @@ ANALYSES = (
     Analysis(openmp.describe, openmp.OpenmpScan),
     Analysis(stragglers.describe),
     Analysis(critical_path.describe),
+    Analysis(wait_sites.describe, wait_sites.HostWaitScan),
+    Analysis(origins.describe),
     Analysis(hang.describe, PositionScan),
     Analysis(stacks.describe),
     Analysis(summary.describe, summary.SummaryScan),

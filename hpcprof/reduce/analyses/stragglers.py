@@ -9,8 +9,7 @@ from hpcprof.reduce.waits import Lateness
 
 def describe(results: Results, report: Report) -> None:
     waits = results.waits
-    nobody = Lateness(*np.zeros((3, results.job.launch.size), np.int64))
-    steady = sum((lateness for (kind, _), lateness in waits.lateness.items() if kind != WaitKind.SETUP), nobody)
+    steady = waits.steady()
     nameable = steady.beyond_clock_error
 
     stragglers = []

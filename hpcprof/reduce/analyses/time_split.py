@@ -5,6 +5,8 @@ from typing import ClassVar
 import numpy as np
 
 from hpcprof.reduce import names
+from hpcprof.reduce.arrays import LATEST
+from hpcprof.reduce.completions import Completions
 from hpcprof.reduce.coverage import Coverage
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import Rank, Scan
@@ -31,8 +33,8 @@ PARTS = {
 
 class TimeScan(Scan[int, dict[str, int]]):
     reads: ClassVar = {
-        "mpi_api": ("name", "unfinished"),
-        "mpi_requests": ("unfinished",),  # a wait lies inside one of these even where its call was dropped
+        "mpi_api": ("name", "unfinished", "pid", "tid", "role"),
+        "mpi_requests": ("unfinished", "tid", "state", "posted"),  # a wait lies in one even where its call was dropped
         "rccl_api": (),
         **dict.fromkeys(_DEVICE_APIS, ("waits",)),
     }
@@ -41,6 +43,7 @@ class TimeScan(Scan[int, dict[str, int]]):
         super().__init__(rank)
         self._coverage = Coverage([_LAYERS[: count + 1] for count in range(len(_LAYERS))])
         self._coverage.add("paused", *rank.pauses)
+        self._completions = Completions() if rank.reader.status.folded_polls else None
 
     def add(self, table: str, rows: Columns, watermark: int) -> None:
         if table == "mpi_api":
@@ -54,9 +57,21 @@ class TimeScan(Scan[int, dict[str, int]]):
         start, end = (np.clip(rows[side], self.rank.start_ns, self.rank.end_ns) for side in ("start", "end"))
         for layer, chosen in layers.items():
             self._coverage.add(layer, start[chosen], end[chosen])
-        self._coverage.settle(watermark)
+        if self._completions and table.startswith("mpi"):
+            self._completions.add(table, rows)
+        self._coverage.settle(self._add_polling(watermark))
+
+    def _add_polling(self, watermark: int) -> int:
+        """Polling that ends in a completion is MPI time, with the time between polls. Returns what is now settled."""
+        if not self._completions:
+            return watermark
+        for rows in filter(None, self._completions.take(watermark)):
+            times = (rows[side][rows["unfinished"] == 0] for side in ("start", "end"))
+            self._coverage.add("mpi", *(np.clip(side, self.rank.start_ns, self.rank.end_ns) for side in times))
+        return self._completions.open_since(watermark)
 
     def summary(self) -> dict[int, dict[str, int]]:
+        self._add_polling(LATEST)
         covered = [0, *self._coverage.lengths(), self.rank.end_ns - self.rank.start_ns]
         return {self.rank.number: dict(zip([*_LAYERS, "outside"], np.diff(covered).tolist(), strict=True))}
 
