@@ -34,8 +34,8 @@ def _topic(name: str, /, **fields: str) -> Topic:
 
 # `channel` hashes communicator, sender, receiver and tag. `start`, `end` and `tid` are those of the call in which the
 # rank may have waited, and `posted` is when its side of the operation began. For an operation on a device they are
-# its kernel's, `tid` is negative, and compute kernels ran for `hidden` of its time. In a job with markers, all but SENDS
-# also have the `region` of that call.
+# its kernel's, `tid` is negative, and compute kernels ran for `hidden` of its time. In a job with markers, all but
+# SENDS also have the `region` of that call.
 _MESSAGE = {"channel": "u8", "seq": "i8", "posted": "i8", "bytes": "i8", "request": "i8", "rank": "i4"}
 _CALL = {"start": "i8", "end": "i8", "tid": "i4", "operation": "u4", "site": "u4", "hidden": "i8"}
 SENDS = _topic("sends", **_MESSAGE, cancelled="?")
