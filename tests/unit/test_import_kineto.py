@@ -46,6 +46,7 @@ def test_each_kind_of_event_becomes_its_row(clean):
         0
     ] == ("gemm(float*)", 1, 7, 11, 512, 2, 128)
     assert rows(run, "memory_copy", "direction", "bytes") == [("device_to_host", 4096), ("fill", 64)]
+    assert rows(run, "memory_copy", "host_memory") == [("pageable",), ("unknown",)]
     assert rows(run, "cuda_api", "name", "waits", "pid")[:3] == [
         ("cudaLaunchKernel", 0, PID),
         ("cudaMemcpy", 1, PID),

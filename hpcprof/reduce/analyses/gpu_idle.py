@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from hpcprof.reduce.analyses.lost_events import lacks_events
 from hpcprof.reduce.arrays import LATEST
 from hpcprof.reduce.coverage import Coverage, unite
 from hpcprof.reduce.idle_gaps import Call, Gaps, Work
@@ -154,7 +155,7 @@ def describe(results: Results, report: Report) -> None:
         rank["gpu_idle"], rank["gpu_overheads"] = (
             by_rank.get(rank["rank"], (None, None)) if rank["gpu"] else (None, None)
         )
-        if rank["gpu_idle"] and rank["dropped"]:  # any gap may hold work that was dropped
+        if rank["gpu_idle"] and lacks_events(results, rank):
             rank["gpu_idle"] = {**dict.fromkeys(rank["gpu_idle"], 0), "unknown_ns": rank["gpu"]["idle_ns"]}
             rank["gpu_overheads"] = None
     sharing = {rank for device in report["shared_devices"] for rank in device["ranks"]}

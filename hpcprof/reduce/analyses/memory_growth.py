@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from hpcprof.reduce.analyses.lost_events import lacks_events
 from hpcprof.reduce.arrays import LATEST
 from hpcprof.reduce.holdings import Holdings
 from hpcprof.reduce.results import Report, Results
@@ -24,9 +25,8 @@ class GrowthScan(Scan[int, Report]):
         self._holdings = Holdings("pid", "device", "period")
         self._edges = np.empty(0, np.int64)  # period 0 is before the first kernel
         reader = rank.reader
-        # A free that is missing would look like growth.
-        whole = not reader.status.dropped and not len(rank.pauses[0])
-        if whole and reader.row_count("kernel_dispatch") and reader.row_count("memory_allocation"):
+        # A free that a pause hides would look like growth.
+        if reader.row_count("kernel_dispatch") and reader.row_count("memory_allocation") and not len(rank.pauses[0]):
             extents = reader.chunk_extents("kernel_dispatch")
             first, last = rank.clock.to_common(np.array([extents["least_start"].min(), extents["greatest_end"].max()]))
             self._edges = first + (last - first) // _PERIODS * np.arange(_PERIODS + 1)
@@ -59,4 +59,5 @@ class GrowthScan(Scan[int, Report]):
 
 def describe(results: Results, report: Report) -> None:
     for rank in report["ranks"]:
-        rank["memory_growth"] = results.summaries.of(GrowthScan).get(rank["rank"])
+        growth = results.summaries.of(GrowthScan).get(rank["rank"])
+        rank["memory_growth"] = None if lacks_events(results, rank) else growth

@@ -9,6 +9,7 @@ import numpy as np
 
 from hpcprof.clock.alignment import ClockMap
 from hpcprof.errors import RankFileError
+from hpcprof.reduce.analyses.lost_events import lacks_events
 from hpcprof.reduce.arrays import EARLIEST, LATEST
 from hpcprof.reduce.coverage import Coverage
 from hpcprof.reduce.job import Job
@@ -27,7 +28,10 @@ def describe(results: Results, report: Report) -> None:
             users[device["host"], device["bus_id"]].append(device["rank"])
     report["shared_devices"] = []
     for (host, bus_id), sharers in sorted(users.items()):
-        whole = not any(ranks[rank][key] for rank in sharers for key in ("paused_ns", "summarised_by", "dropped"))
+        whole = not any(
+            ranks[rank]["paused_ns"] or ranks[rank]["summarised_by"] or lacks_events(results, ranks[rank])
+            for rank in sharers
+        )
         aligned = len({files[rank].info.clock for rank in sharers}) == 1 or all(
             ranks[rank]["clock_error_ns"] is not None for rank in sharers
         )

@@ -88,7 +88,8 @@ def _shared_gpus(report: Report, infos: list[RankInfo]) -> Iterator[Report]:
 
 def _unused_gpus(report: Report, nodes: dict[str, list[RankInfo]]) -> Iterator[Report]:
     """A node's other GPUs may be another job's. They count if this job was given them, or is short of GPUs."""
-    if report["missing_ranks"] or any(rank["paused_ns"] or rank["end_state"] != "exited" for rank in report["ranks"]):
+    in_part = (rank["paused_ns"] or rank["summarised_by"] or rank["end_state"] != "exited" for rank in report["ranks"])
+    if report["missing_ranks"] or report["damaged_files"] or report["recording"]["dropped"] or any(in_part):
         return
     used = defaultdict(set)
     for device in report["devices"]:
