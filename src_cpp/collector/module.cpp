@@ -132,7 +132,9 @@ void define_region_sweep(py::module_& module) {
 PYBIND11_MODULE(_collector, module) {
   using namespace hpcprof;
   // Otherwise every harvest gives its buffers back to the kernel, and a fifth of the time goes to page faults.
-  module.def("keep_freed_memory", [] { mallopt(M_MMAP_THRESHOLD, 32 << 20), mallopt(M_TRIM_THRESHOLD, 64 << 20); });
+  // With one arena, what Python has freed serves the draining thread too.
+  module.def("keep_freed_memory",
+             [] { mallopt(M_MMAP_THRESHOLD, 32 << 20), mallopt(M_TRIM_THRESHOLD, 64 << 20), mallopt(M_ARENA_MAX, 1); });
   module.def("demangle", demangle);
   module.def("name_as_tool", name_as_tool);
   module.def("shuffled", shuffled);

@@ -20,6 +20,7 @@ from hpcprof.importers.formats.kineto.events import (
     decode_args,
     nanoseconds,
 )
+from hpcprof.importers.runtime_calls import waits
 from hpcprof.importers.trace import Process, Trace
 from hpcprof.record.kernel_names import readable
 from hpcprof.reduce import wording
@@ -42,7 +43,6 @@ _DAY_NS = 86_400 * 10**9
 _WALL_CLOCK_FROM_NS = 10**18  # the year 2001
 _BACKWARD = "autograd::engine::evaluate_function: "  # a table would have room for nothing after it
 _STEP = re.compile(r"ProfilerStep#([0-9]{1,9})")
-_WAITS = re.compile(r".*Synchronize|(?!.*Async)(hip(Drv)?Memcpy|hip(Host)?Free|cu(da)?Memcpy(?!.*(Peer|[DA]to[DA])))")
 _DIRECTIONS = {
     "HtoD": Direction.HOST_TO_DEVICE,
     "DtoH": Direction.DEVICE_TO_HOST,
@@ -106,7 +106,7 @@ class ProcessReader:
         self._directions = Lookup(_direction)
         self._steps = Lookup(_step)
         self._describes_collective = Lookup(lambda name: name == "record_param_comms" or name.startswith("nccl:"))
-        self._waits = Lookup(lambda name: bool(_WAITS.match(name)))
+        self._waits = Lookup(waits)
         self._launches = Lookup(lambda name: "Launch" in name)
         self._is_hip = Lookup(lambda name: name.startswith(("hip", "__hip")))
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from hpcprof.importers.formats.rocprofv3.collectives import Collectives
+from hpcprof.importers.runtime_calls import waits
 from hpcprof.importers.trace import Trace
 from hpcprof.record.kernel_names import readable
 from hpcprof.reduce.names import is_communication_kernel
@@ -23,14 +24,6 @@ DETACHED_RANGES = ("roctxRangeStartA", "roctxProcessRangeA")
 
 _PID_LIMIT = 1 << 22  # Linux's
 _TABLES = {"HIP": "hip_api", "HSA": "hsa_api", "RCCL": "rccl_api", "ROCDECODE": "rocdecode_api", "MARKER": "marker_api"}
-_HIP_BLOCKING = ("hipMemcpy", "hipDrvMemcpy", "hipFree", "hipHostFree")
-_WAITING = (
-    "hsa_signal_wait",
-    "hsa_signal_group_wait",
-    "hsa_amd_signal_wait",
-    "hsa_memory_copy",
-    "hsa_amd_memory_fill",
-)
 _PAUSES = {"roctxProfilerPause": True, "roctxProfilerResume": False}
 
 
@@ -74,12 +67,6 @@ def distinct(keys: Sequence[Key]) -> tuple[list[Key], Array]:
 @lru_cache(maxsize=4096)
 def kernel_name(symbol: str) -> str:
     return readable(symbol.removesuffix(" [clone .kd]")) or "unknown kernel"
-
-
-def _waits(name: str) -> bool:
-    if name.startswith(_HIP_BLOCKING):
-        return "Async" not in name
-    return "Synchronize" in name or name.startswith(_WAITING) or name == "rocDecGetVideoFrame"
 
 
 def table_of(domain: str, name: str) -> str:
@@ -194,7 +181,7 @@ class Events:
                 more = self._of_markers(rows, detached)
                 del rows["correlation"]
             else:
-                more = {"waits": np.array([_waits(name) for name in names], np.uint8)[text]}
+                more = {"waits": np.array([waits(name) for name in names], np.uint8)[text]}
             self.process.add(table, {**rows, **more, "name": self._interned(names)[text]})
 
     @staticmethod
