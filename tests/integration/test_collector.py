@@ -39,6 +39,15 @@ def python(tmp_path):
     return execute
 
 
+@pytest.fixture(scope="module")
+def cuda_program(tmp_path_factory):
+    cuda = release(RELEASES[-1])
+    library = tmp_path_factory.mktemp("cuda") / "libprogram.so"
+    flags = ("-shared", "-fPIC", cuda.driver, f"-Wl,-rpath,{cuda.folder}", "-o", library)
+    cuda.compile(APPS / "cuda_for_python.cpp", *flags)
+    return cuda, library
+
+
 def only_rank(folder):
     (rank,) = ranks_in(folder)
     return rank
@@ -120,11 +129,8 @@ def test_opencl_times_are_the_runtimes_own(python, tmp_path):
     assert (third.counts("kernel_dispatch"), third.status.dropped, third.info.warnings) == ({}, 1, [])
 
 
-def test_cuda_is_joined_whenever_it_started(python, tmp_path):
-    cuda = release(RELEASES[-1])
-    library = tmp_path / "libprogram.so"
-    flags = ("-shared", "-fPIC", cuda.driver, f"-Wl,-rpath,{cuda.folder}", "-o", library)
-    cuda.compile(APPS / "cuda_for_python.cpp", *flags)
+def test_cuda_is_joined_whenever_it_started(python, tmp_path, cuda_program):
+    cuda, library = cuda_program
     script = """
         cuda = ctypes.CDLL(sys.argv[1])
         if sys.argv[2] == "before":
@@ -145,11 +151,8 @@ def test_cuda_is_joined_whenever_it_started(python, tmp_path):
         assert ([row.name for row in rank.rows("devices")], rank.status.dropped) == (["Stand-in GPU 0"], 1)
 
 
-def test_kernels_that_a_summary_left_out_count(python, tmp_path):
-    cuda = release(RELEASES[-1])
-    library = tmp_path / "libprogram.so"
-    flags = ("-shared", "-fPIC", cuda.driver, f"-Wl,-rpath,{cuda.folder}", "-o", library)
-    cuda.compile(APPS / "cuda_for_python.cpp", *flags)
+def test_kernels_that_a_summary_left_out_count(python, tmp_path, cuda_program):
+    cuda, library = cuda_program
     script = """
         cuda = ctypes.CDLL(sys.argv[1])
         with hpcprof.Collector("run", summary=True, max_size="2M") as c:
