@@ -40,6 +40,8 @@ def nvtx_include():
 def started(*command, env=None, **options):
     """A process in a group of its own, all of which is gone afterwards."""
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    if Path.cwd() == ROOT:  # where `python -c` would import the sources, and not the package that is installed
+        options.setdefault("cwd", ROOT / "tests")
     environment = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
     arguments = [str(word) for word in command]
     with subprocess.Popen(
