@@ -7,7 +7,8 @@ from rich.console import RenderableType
 from hpcprof.reduce.wording import counted, duration, percent
 from hpcprof.report.layout import Report, Section, heading, paragraph, table
 
-_MOST = 3
+_MOST_RANKS = 3
+_MOST_OF_A_KIND = 2
 _LEAST_SHARE = 0.01
 _NAMED = {"kernels": "kernel", "copies": "copy", "calls": "call", "regions": "region"}
 
@@ -27,7 +28,7 @@ def path_section(report: Report) -> Section:
         times: Counter[str] = Counter()
         for entry in path[key]:  # regions on different paths may share a name
             times[entry["name"].removeprefix("void ") or "(no name)"] += entry["time_ns"]
-        named += [(f"{noun} {name}", time) for name, time in times.most_common(_MOST)]
+        named += [(f"{noun} {name}", time) for name, time in times.most_common(_MOST_OF_A_KIND)]
     if any(time >= _LEAST_SHARE * whole for _, time in named):
         yield _shares("longest on it", named, whole)
     if path["blind_to"]:
@@ -35,8 +36,8 @@ def path_section(report: Report) -> Section:
 
 
 def _ranks(ranks: list[Report], whole: int) -> str:
-    shares = [f"{percent(entry['time_ns'], whole)} on rank {entry['rank']}" for entry in ranks[:_MOST]]
-    if others := ranks[_MOST:]:
+    shares = [f"{percent(entry['time_ns'], whole)} on rank {entry['rank']}" for entry in ranks[:_MOST_RANKS]]
+    if others := ranks[_MOST_RANKS:]:
         shares.append(f"{percent(sum(entry['time_ns'] for entry in others), whole)} on {counted(len(others), 'other')}")
     return f"{', '.join(shares)}."
 

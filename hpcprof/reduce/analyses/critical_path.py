@@ -17,7 +17,7 @@ _LABELS = {
     Part.COMM_KERNELS: "communication kernels",
     Part.COPIES: "copies",
     Part.DEVICE_CALLS: "device calls",
-    Part.LAUNCH: "from launch to start",
+    Part.LAUNCH: "starting device work",
     Part.MPI: "MPI calls",
     Part.MPI_SETUP: "MPI set-up and shutdown",
     Part.DEVICE_IDLE: "device idle, cause unknown",

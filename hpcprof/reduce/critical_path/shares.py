@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from hpcprof.reduce.arrays import EARLIEST, LATEST, sum_by
-from hpcprof.reduce.critical_path.activities import Part
-from hpcprof.reduce.critical_path.links import Causes
+from hpcprof.reduce.critical_path.activities import NEAR_NS, Part
+from hpcprof.reduce.critical_path.links import NONE, Causes
 from hpcprof.reduce.region_labels import NO_REGION
 from hpcprof.store.codec import Array
 
@@ -51,12 +51,14 @@ class Shares:
         self._add_named(rank, work, end - began)
         self._add_regions(work["region"], end - start)
 
-        launched = call >= 0
+        launched = call != NONE
         calls = calls.take(call[launched])
         returned = np.clip(calls["end"], start[launched], began[launched])
         self._add_named(rank, calls, returned - start[launched])
-        self.by_rank[rank, Part.LAUNCH] += (began[launched] - returned).sum()
-        self.by_rank[rank, Part.DEVICE_IDLE] += (began - start)[~launched].sum()
+        gap = began - start
+        queued = (causes.work[rows] != NONE) & (gap <= NEAR_NS)
+        self.by_rank[rank, Part.LAUNCH] += (began[launched] - returned).sum() + gap[queued].sum()
+        self.by_rank[rank, Part.DEVICE_IDLE] += gap[~launched & ~queued].sum()
 
     def _add_named(self, rank: int, rows: Array, lengths: Array) -> None:
         for key, length in _sums(rows["name"] << _PART_BITS | rows["part"], lengths).items():
