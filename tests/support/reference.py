@@ -144,5 +144,7 @@ class CriticalPath:
             self._charge(rank, "launch", work.start - returned, region=region)
             self._charge(rank, "device_calls", returned - launch.start, launch.name, region)
             return rank, launch.start, None
-        self._charge(rank, "launch" if before and work.start - free <= NEAR else "device_idle", work.start - free, region=region)
+        self._charge(
+            rank, "launch" if before and work.start - free <= NEAR else "device_idle", work.start - free, region=region
+        )
         return rank, free, before
