@@ -61,6 +61,15 @@ def test_a_kernel_that_the_host_did_not_wait_for_is_not_on_the_path(tmp_path):
     assert named(report, "kernels") == {"b": 30, "a": 18}
 
 
+@pytest.mark.parametrize(("start", "cause"), [(50.005, "queued before"), (51, "on another stream")])
+def test_a_kernel_follows_its_own_stream_unless_that_stood_still(tmp_path, start, cause):
+    job = HandmadeJob(tmp_path, 1, end=100 * MS)
+    add(job[0], "kernel_dispatch", "queued before", 10, 50, stream=1)
+    add(job[0], "kernel_dispatch", "on another stream", 20, start - 0.002, stream=2)
+    add(job[0], "kernel_dispatch", "last", start, 90, stream=1)
+    assert set(named(job.report(), "kernels")) == {"last", cause}
+
+
 def test_a_device_clock_that_is_a_little_ahead_loses_no_kernel(tmp_path):
     job = HandmadeJob(tmp_path, 1, end=100 * MS)
     add(job[0], "hip_api", "hipLaunchKernel", 10, 11, correlation=1)
