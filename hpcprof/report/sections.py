@@ -2,6 +2,7 @@
 
 import shlex
 
+from hpcprof.reduce.findings.stragglers import call_and_site
 from hpcprof.reduce.wording import counted, duration, percent, rank_list, share_of_run, shortened, size
 from hpcprof.report.device_sections import device_sections
 from hpcprof.report.efficiency_sections import efficiency_sections
@@ -211,9 +212,8 @@ def _wait_sites(report: Report) -> Section:
     if entries:
         yield heading("Where they waited, summed over ranks")
     for entry in entries[:_MOST_RANKS]:
-        site = f" at {shortened(entry['site'])}" if entry["site"] else ""
         region = f", in '{shortened(entry['region'][-1])}'" if entry["region"] else ""
-        yield paragraph(f"{duration(entry['wait_ns'])}, {_WAIT_KINDS[entry['kind']]}: {entry['call']}{site}{region}")
+        yield paragraph(f"{duration(entry['wait_ns'])}, {_WAIT_KINDS[entry['kind']]}: {call_and_site(entry)}{region}")
     yield from rest(len(entries) - _MOST_RANKS)
 
 

@@ -58,10 +58,11 @@ def test_the_top_finding_names_the_planted_rank_and_its_cost(program, tmp_path, 
     assert_cost(top, *clocks)
     at = origin["waited_at"]
     assert (at["kind"], at["call"], at["site"]) == (kind, call, site_of(mode))
-    assert f"{call} at {site_of(mode)}" in top["evidence"]
+    assert f"at {site_of(mode)}" in top["evidence"]
     assert ("on a communicator of 2 ranks" in top["evidence"]) == (mode == "sub_communicator")
     if mode == "region":
         assert (at["region"], origin["slower_in"][0]["path"]) == (["step"], ["step", "physics", "chemistry"])
+        assert "It took longer than its peers in region 'chemistry'." in report["verdict"]
 
 
 @pytest.mark.parametrize(

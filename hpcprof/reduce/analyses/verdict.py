@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from hpcprof.reduce.findings import stragglers
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.standstill.endings import ended_well
 from hpcprof.reduce.wording import duration, percent, rank_list, sentence, share_of_run
@@ -95,10 +96,7 @@ def _outcome(report: Report, in_process: bool) -> Iterator[str]:
     elif report["hang"]:
         yield hang_sentence(report)
     elif report["findings"]:
-        top = report["findings"][0]
-        yield sentence(
-            f"{top['title']}, which cost {duration(top['cost_ns'])} ({share_of_run(top['cost_ns'], report)})"
-        )
+        yield from _losses(report)
     elif report["summary"]:
         parts = [{**part, "label": part["part"]} for part in report["summary"]["time"] if part["part"] != "paused"]
         recorded = sum(part["total_ns"] for part in parts)
@@ -119,6 +117,17 @@ def _outcome(report: Report, in_process: bool) -> Iterator[str]:
         if not report["gpu"] or largest["total_ns"] < recorded:  # else there is only device work to speak of
             yield f"The largest part of the time, {share}, is '{largest['label']}'."
         yield from _device_use(report)
+
+
+def _losses(report: Report) -> Iterator[str]:
+    """The costliest finding, and the costliest straggler if that is another."""
+    top = report["findings"][0]
+    straggler = next((found for found in report["findings"] if found["kind"] == "straggler"), top)
+    for found in (top,) if straggler is top else (top, straggler):
+        cost = found["cost_ns"]
+        yield sentence(f"{found['title']}, which cost {duration(cost)} ({share_of_run(cost, report)})")
+    if straggler["kind"] == "straggler":
+        yield from stragglers.cause(report, straggler["rank"])
 
 
 def _device_use(report: Report) -> Iterator[str]:

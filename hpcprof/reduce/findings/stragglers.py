@@ -1,5 +1,6 @@
 """Findings about the ranks that made the others wait. The cost is what a replay without their delays saves."""
 
+import re
 from collections.abc import Iterator
 
 from hpcprof.reduce.findings.finding import LEAST_COST_NS, LEAST_SHARE, finding
@@ -11,6 +12,7 @@ _LEAST_EXPLAINED = 0.25  # of a straggler's cost, for a part of its time to coun
 _CLEARLY_MORE = 1.25  # what mending a group must save, against mending its ranks one at a time
 _ALONE = 0.7  # of the mean wait in collectives, that even the last but one waited
 
+_POSTS_A_REQUEST = re.compile(r"MPI_(I(?!nit|nter|m?probe)\w+|\w+_init)")
 _ROLES = {"late_sender": "late sender", "late_receiver": "late receiver", "late_root": "late root"}
 
 
@@ -46,8 +48,27 @@ def _straggler(report: Report, origin: Report) -> Report:
     return finding("straggler", title, cost, evidence, _advice(report, own, origin), rank, origin["at_ns"])
 
 
+def cause(report: Report, rank: int) -> Iterator[str]:
+    """A straggler's cause in one sentence, if it is known."""
+    origin = next(origin for origin in report["origins"] if origin["rank"] == rank)
+    if origin["slower_in"]:
+        yield f"It took longer than its peers in {_place(origin['slower_in'][0])}."
+    elif _is_starved(origin):
+        yield "Meanwhile its device was mostly idle, waiting for its host."
+
+
+def call_and_site(at: Report) -> str:
+    if not at["site"]:
+        return str(at["call"])
+    return f"{at['call']}{', completed' if _POSTS_A_REQUEST.fullmatch(at['call']) else ''} at {shortened(at['site'])}"
+
+
+def _is_starved(origin: Report) -> bool:
+    return bool(2 * (origin["device_idle_ns"] or 0) > origin["held_ns"])
+
+
 def _call(report: Report, at: Report) -> str:
-    text: str = at["call"] + (f" at {shortened(at['site'])}" if at["site"] else "")
+    text = call_and_site(at)
     if at["members"] and at["members"] < report["launch"]["size"]:
         text += f", on a communicator of {counted(at['members'], 'rank')}"
     return text + (f", for a {_ROLES[at['kind']]}" if at["kind"] in _ROLES else "")
@@ -138,7 +159,7 @@ def _advice(report: Report, own: Report, origin: Report) -> str:
         advice = f"Check whether {work} is divided evenly. If it is, give rank {rank} another device{node}."
     elif origin["pattern"] == "once":
         advice = f"Look for what rank {rank} does alone at that time, such as reading or writing files."
-    elif 2 * (origin["device_idle_ns"] or 0) > origin["held_ns"]:
+    elif _is_starved(origin):
         advice = (
             f"Rank {rank}'s host feeds its device too slowly. Check what else runs on its cores, and whether it has "
             f"host work that the others lack; then move it to other cores{node}."
@@ -170,7 +191,7 @@ def _group(report: Report, group: Report) -> Report:
     where, at_ns = _most_waiting(report)
     evidence = [f"these {len(ranks):,} ranks caused {share} of the waiting", where]
     for origin in origins[:1]:
-        evidence.append(f"mending rank {origin['rank']} alone would save {duration(origin['saving_ns'])}")
+        evidence.append(f"speeding up rank {origin['rank']} alone would save {duration(origin['saving_ns'])}")
         evidence += map(_slower, origin["slower_in"])
     evidence.append(_meaning(report, cost, len(ranks)))
     if {entry["rank"] for entry in (ranks[0], *_beside(report, ranks[0]))} == members:
