@@ -18,6 +18,7 @@ from hpcprof.store.reader import RankReader
 
 _HEADER_BYTES = 64 * 1024  # linkers put the build id just after the program headers
 _LIMIT_SECONDS = 20
+_BINDINGS = re.compile(r"/(mpi4py|pyopencl)/|/lib(mpi_mpifh|mpi_usempi\w*|mpi(ch)?fort)[^/]*$")
 
 
 class Site(NamedTuple):
@@ -63,8 +64,9 @@ class SiteIds:
     def _id(self, pid: int, address: int) -> int:
         if (pid, address) not in self._known:
             site = self._modules.place(pid, address)
-            # An address outside every module differs from rank to rank, and tells a reader nothing.
-            number = self._known[pid, address] = zlib.crc32(repr(site).encode()) if site.path else 0
+            # An address in no module, or in a language binding, says nothing of where the program was.
+            telling = site.path and not _BINDINGS.search(site.path)
+            number = self._known[pid, address] = zlib.crc32(repr(site).encode()) if telling else 0
             self.sites[number] = site
         return self._known[pid, address]
 
