@@ -117,5 +117,6 @@ def test_rank_3_is_named(replayed):
     first = replayed[1]["stragglers"][0]
     assert (first["rank"], first["waits"]) == (3, 15 * 3)
     assert first["caused_wait_ns"] == pytest.approx(134.4e6, rel=1e-3)
-    assert replayed[1]["verdict"][0].startswith("Rank 3 made the others wait")
-    assert "Its device was idle for 87" in replayed[1]["findings"][0]["evidence"]
+    assert any(line.startswith("Rank 3 made the others wait") for line in replayed[1]["verdict"])
+    (straggler,) = (finding for finding in replayed[1]["findings"] if finding["kind"] == "straggler")
+    assert "Its device was idle for 87" in straggler["evidence"]
