@@ -13,13 +13,6 @@ _ORDER = (BROKEN, PARTIAL, NOTE)
 _MOST_STALLED = 0.01
 # What a recorder or an importer said that it could not keep, as the report words it.
 _FROM_RANKS = re.compile(r"Ranks? [0-9][-0-9, ]*(and [0-9,]+ more)?: ")
-# Rank files do not hold the level. Hardly a program runs without these calls, and level 1 records none of them.
-_DEEPER_CALLS = {
-    "cuda_api": (r"cuda([GS]etDevice|GetLastError|PeekAtLastError)", r"cuCtx[GS]etCurrent"),
-    "hip_api": (r"hip([GS]etDevice|GetLastError|PeekAtLastError)",),
-    "hsa_api": (r"hsa_(agent|system)_get_info",),
-    "openmp": (r"omp (implicit barrier|barrier|for)$",),
-}
 
 
 def caveats(a: Report, b: Report, names_a: dict[str, Table], names_b: dict[str, Table]) -> list[Report]:
@@ -27,7 +20,7 @@ def caveats(a: Report, b: Report, names_a: dict[str, Table], names_b: dict[str, 
         *(_caveat("A", *found) for found in _of_one("A", a, names_a)),
         *(_caveat("B", *found) for found in _of_one("B", b, names_b)),
         *(_caveat(None, *found) for found in _of_both(a, b)),
-        *(_caveat(None, *found) for found in _of_levels(names_a, names_b)),
+        *(_caveat(None, *found) for found in _of_categories(names_a, names_b, _recorded_alike(a, b))),
     ]
     return sorted(found, key=lambda caveat: _ORDER.index(caveat["severity"]))
 
@@ -79,26 +72,31 @@ def _of_both(a: Report, b: Report) -> Iterator[tuple[str, str, str]]:
         yield PARTIAL, "sources", f"A was {first} and B {second}: they may cover different times and calls."
     elif formats[0]:
         yield NOTE, "imported", "Both are imports, so elapsed time is only what each trace covers."
+    if a["launch"]["level"] and b["launch"]["level"] and not _recorded_alike(a, b):
+        yield PARTIAL, "level", f"A was recorded with {_options(a)} and B with {_options(b)}: events and cost differ."
     if all(a[key] == b[key] for key in ("launch", "ranks")):
         yield NOTE, "same", "A and B are the same launch."
 
 
-def _of_levels(a: dict[str, Table], b: dict[str, Table]) -> Iterator[tuple[str, str, str]]:
+def _options(report: Report) -> str:
+    level, trace = report["launch"]["level"], report["launch"]["trace"]
+    return f"--level {level}" + (f" --trace {','.join(trace)}" if trace else "")
+
+
+def _recorded_alike(a: Report, b: Report) -> bool:
+    return bool(a["launch"]["level"]) and _options(a) == _options(b)
+
+
+def _of_categories(a: dict[str, Table], b: dict[str, Table], alike: bool) -> Iterator[tuple[str, str, str]]:
     for run, other, own, theirs in (("A", "B", a, b), ("B", "A", b, a)):
         if lone := sorted(own.keys() - theirs.keys()):
             kinds = ", ".join("marker_api" if category == REGION else category for category in lone)
-            text = f"Only {run} has {kinds} events, so these are not compared: {other} may have been recorded with"
-            yield PARTIAL, "level", f"{text} another --level or --trace."
-        for category in sorted(own.keys() & theirs.keys() & _DEEPER_CALLS.keys()):
-            for pattern in _DEEPER_CALLS[category]:
-                if (call := _first(pattern, own[category])) and not _first(pattern, theirs[category]):
-                    text = f"Only {run} has calls such as {call}, so it may have been recorded at a higher --level."
-                    yield PARTIAL, "level", text
+            text = f"Only {run} has {kinds} events, so these are not compared."
+            if alike:
+                yield NOTE, "categories", text
+            else:
+                yield PARTIAL, "categories", f"{text} They may have been off in {other}."
         if REGION in own and REGION in theirs and theirs[REGION].complete:
             channels = [{channel for _, channel, _ in side[REGION].entries if channel} for side in (own, theirs)]
             if extra := sorted(channels[0] - channels[1]):
                 yield NOTE, "channels", f"Only {run} has the channel {extra[0]!r}. It may have been off in {other}."
-
-
-def _first(pattern: str, table: Table) -> str | None:
-    return next((name for name, _, _ in table.entries if re.match(pattern, name)), None)

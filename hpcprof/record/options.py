@@ -27,8 +27,11 @@ class Option(NamedTuple):
     def variable(self) -> str:
         return "HPCPROF_" + self.name.upper()
 
+    def given(self) -> str:
+        return (os.environ.get(self.variable) if _chosen is None else _chosen.get(self)) or ""
+
     def value(self) -> str:
-        return (os.environ.get(self.variable) if _chosen is None else _chosen.get(self)) or self.default
+        return self.given() or self.default
 
 
 _chosen: dict[Option, str] | None = None
@@ -149,6 +152,10 @@ OPTIONS = (
 
 # A first argument that is one of these is a command, with a module in hpcprof.cli. Any other is a program to record.
 COMMANDS = ("merge", "report", "diff", "status", "import", "doctor", "include")
+
+
+def level_in_force() -> str:
+    return LEVEL.given() or ("3" if TRACE.given() else LEVEL.default)
 
 
 def size_in_bytes(text: str) -> int:

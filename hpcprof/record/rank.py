@@ -48,6 +48,8 @@ class Rank:
             in_process=options.inside_application(),
             selected_ranks=options.RANKS.value(),
             clock_option=options.CLOCK.value(),
+            level=options.level_in_force(),
+            trace_option=options.TRACE.value(),
         )
         self.placement = placement
         self.has_processes = False

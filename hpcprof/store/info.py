@@ -34,6 +34,8 @@ class RankInfo:
     in_process: bool = False  # an hpcprof.Collector wrote it, so the program may go on after its end
     selected_ranks: str = ""  # what --ranks was given, as in "0-3,7"
     clock_option: str = ""  # what --clock was given
+    level: str = ""  # the --level in force; empty for an import
+    trace_option: str = ""  # what --trace was given
     imported: dict[str, Any] = field(default_factory=dict)  # where it came from; empty for a recording
 
 

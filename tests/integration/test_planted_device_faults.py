@@ -34,10 +34,12 @@ def merged(folder):
     [("launches", "launch_bound"), ("copies", "small_copies"), ("allocations", "allocations_in_loop")],
 )
 def test_the_only_finding_is_the_planted_one(program, tmp_path, fault, kind):
-    lost = int(run(HPCPROF, "-o", tmp_path, program, fault).stdout)
-    report = merged(tmp_path)
-    if lost < max(0.12 * report["ranks"][0]["gpu"]["span_ns"], 0.012 * report["elapsed_ns"]):
-        pytest.skip("other programs took so much of the time that the planted fault hardly mattered")
+    for attempt in range(8):  # other programs can take so much of the time that the fault hardly matters
+        folder = tmp_path / str(attempt)
+        lost = int(run(HPCPROF, "-o", folder, program, fault).stdout)
+        report = merged(folder)
+        if lost >= max(0.12 * report["ranks"][0]["gpu"]["span_ns"], 0.012 * report["elapsed_ns"]):
+            break
     (finding,) = report["findings"]
     assert finding["kind"] == kind
     assert finding["cost_ns"] == pytest.approx(lost, rel=0.1)

@@ -22,17 +22,18 @@ ESSENTIAL = {"kernel_dispatch", "mpi_api"}
 
 
 @pytest.mark.parametrize(
-    ("options", "categories"),
+    ("options", "level", "categories"),
     [
-        (["--level", "0"], ESSENTIAL),
-        ([], ESSENTIAL | {"memory_copy", "memory_allocation", "marker_api", "opencl_api"}),
-        (["--trace", "memory_copy,marker_api"], {"memory_copy", "marker_api"}),
+        (["--level", "0"], "0", ESSENTIAL),
+        ([], "1", ESSENTIAL | {"memory_copy", "memory_allocation", "marker_api", "opencl_api"}),
+        (["--trace", "memory_copy,marker_api"], "3", {"memory_copy", "marker_api"}),
     ],
 )
-def test_only_what_was_asked_for_is_recorded(tmp_path, options, categories):
+def test_only_what_was_asked_for_is_recorded(tmp_path, options, level, categories):
     run(HPCPROF, "-o", tmp_path, *options, sys.executable, "-c", SCRIPT)
     recorded = hpcprof.open(tmp_path)
     assert set(recorded.categories) == categories
+    assert recorded.info(0).level == level
     assert len(recorded.events("mpi_requests")) == ("mpi_api" in categories)
     assert (recorded.info(0).mpi_size, recorded.report()["recording"]["dropped"]) == (1, 0)
 

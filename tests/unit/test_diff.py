@@ -138,7 +138,7 @@ FLAWS = {
     "stalled": lambda job: job[0].status.update(stalled_ns=5 * MS),
     "paused": lambda job: job[0].add("pauses", "MPI_Pcontrol", 0, 5 * MS),
     "recorder": lambda job: job[0].writer.info.warnings.append("The trace is cut short."),
-    "level": lambda job: job[0].add("memory_copy", "copy", 0, MS),
+    "categories": lambda job: job[0].add("memory_copy", "copy", 0, MS),
     "sources": lambda job: job[0].writer.info.imported.update(format="CTF", rank_from="trace"),
 }
 
@@ -165,14 +165,19 @@ def test_an_allocation_is_not_listed_as_its_call_again(tmp_path, diff):
     assert "A and B are the same launch" in text
 
 
-def test_a_higher_level_is_told_by_its_calls(tmp_path, diff):
-    for name, calls in (("a", ["hipLaunchKernel"]), ("b", ["hipLaunchKernel", "hipGetLastError"])):
-        job = job_of(tmp_path / name)
-        for call in calls:
-            job[0].add("hip_api", call, 0, 10)
-        job.close()
-    text = diff(tmp_path / "a", tmp_path / "b", "--fail-above", "5%", status=4)
-    assert "Only B has calls such as hipGetLastError" in text
+def test_runs_of_different_levels_neither_pass_nor_fail(tmp_path, diff):
+    a = written(tmp_path / "a", info=lambda rank: {"level": "1"})
+    b = written(tmp_path / "b", info=lambda rank: {"level": "3", "trace_option": "mpi_api,hip_api"})
+    text = diff(a, b, "--fail-above", "5%", status=4)
+    assert "A was recorded with --level 1 and B with --level 3 --trace hip_api,mpi_api" in text
+
+
+def test_a_new_category_at_the_same_level_does_not_stop_a_check(tmp_path, diff):
+    a = written(tmp_path / "a", info=lambda rank: {"level": "1"})
+    job = job_of(tmp_path / "b", info=lambda rank: {"level": "1"})
+    job[0].add("memory_copy", "copy", 0, MS)
+    job.close()
+    assert "Only B has memory_copy events" in diff(a, tmp_path / "b", "--fail-above", "5%")
 
 
 @pytest.mark.parametrize("category", ["kernel_dispatch", "marker_api"])

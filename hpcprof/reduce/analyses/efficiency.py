@@ -1,6 +1,6 @@
 """The POP efficiencies of the whole run."""
 
-from hpcprof.reduce.analyses.damage import DamageScan
+from hpcprof.reduce.analyses.lost_events import lacks_events
 from hpcprof.reduce.pop import efficiencies
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.spread import Spread
@@ -24,11 +24,6 @@ def describe(results: Results, report: Report) -> None:
         "useful": "host" if not on_gpus else "gpu" if on_gpus == len(known) else "mixed",
         **efficiencies(useful.ranks, useful.total, *useful.highest[0], elapsed),
     }
-
-
-def lacks_events(results: Results, rank: Report) -> bool:
-    """A lost call would count as work, and a lost kernel as none."""
-    return bool(rank["dropped"]) or rank["rank"] in results.summaries.of(DamageScan)
 
 
 def _computes_on_gpu(rank: Report) -> bool:

@@ -63,6 +63,8 @@ def describe_ranks(job: Job, summaries: Summaries, report: Report) -> None:
         "hosts": len({rank["host"] for rank in ranks}) if all(rank["host"] for rank in ranks) else None,
         "older": job.launch.older,
         "selected_ranks": first.selected_ranks or None,
+        "level": first.level or None,
+        "trace": sorted(set(first.trace_option.split(","))) if first.trace_option else None,
     }
     report["elapsed_ns"] = max(rank["end_ns"] for rank in ranks) - min(rank["start_ns"] for rank in ranks)
     # The time that shares and costs refer to.

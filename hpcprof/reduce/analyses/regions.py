@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
-from hpcprof.reduce.analyses.efficiency import lacks_events
+from hpcprof.reduce.analyses.lost_events import lacks_events
 from hpcprof.reduce.pop import efficiencies
 from hpcprof.reduce.region_labels import MOST_CHANNELS, NO_REGION, OTHER_NAMES, OTHER_PATHS, Label
 from hpcprof.reduce.region_pruning import CHARGES, WAITS, prune

@@ -132,7 +132,7 @@ def _losses(report: Report) -> Iterator[str]:
 
 def _device_use(report: Report) -> Iterator[str]:
     times = {part["part"]: part["total_ns"] for part in report["gpu"]}
-    if times.get("span") and not report["summary"]:
+    if times.get("span") and not report["summary"] and not report["shared_devices"]:
         compute, comm, idle = (percent(times[part], times["span"]) for part in ("compute", "comm", "idle"))
         communicated = f", communicated for {comm}," if times["comm"] else ""
         yield f"Devices computed for {compute} of their span{communicated} and were idle for {idle}."
