@@ -10,9 +10,8 @@ import numpy as np
 from hpcprof.api.events import Events, UnknownName
 from hpcprof.clock.alignment import ClockMap
 from hpcprof.errors import DamageWarning
-from hpcprof.reduce.event_clocks import align_by_events, needs_events
-from hpcprof.reduce.exchange import local_workers
-from hpcprof.reduce.job import on_common_timeline, open_job
+from hpcprof.reduce.event_clocks import open_aligned
+from hpcprof.reduce.job import on_common_timeline
 from hpcprof.reduce.outputs import current_report
 from hpcprof.reduce.pipeline import reduce_locally
 from hpcprof.reduce.results import Report
@@ -33,10 +32,7 @@ class Run:
 
     def __init__(self, directory: str | PathLike[str]) -> None:
         self.directory = Path(directory)
-        self._job = open_job(self.directory)
-        if needs_events(self._job):
-            with local_workers(1) as workers:
-                self._job = align_by_events(self._job, workers, self._job.default_partitions)
+        self._job = open_aligned(self.directory)
         launch = self._job.launch
         self._files = {file.info.rank: file for file in launch.files}
         if launch.older:

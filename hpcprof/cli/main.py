@@ -15,7 +15,7 @@ from hpcprof.errors import HpcprofError
 from hpcprof.record.options import COMMANDS
 
 _HELP_FLAGS = ("-h", "--help")
-_ARRAY_COMMANDS = ("diff", "import", "merge", "report")
+_ARRAY_COMMANDS = ("diff", "export", "import", "merge", "report")
 
 
 def main(arguments: list[str]) -> int:

@@ -44,7 +44,8 @@ def run(args: argparse.Namespace) -> int:
 def _merge(args: argparse.Namespace) -> None:
     from hpcprof.reduce.outputs import fingerprint, write_outputs
     from hpcprof.reduce.pipeline import reduce_locally
-    from hpcprof.report.render import as_html, print_report
+    from hpcprof.report.page import as_html
+    from hpcprof.report.render import print_report
 
     sources = fingerprint(args.directory)
     report = reduce_locally(args.directory, args.jobs, args.partitions, args.scratch)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from hpcprof.diff.caveats import BROKEN, NOTE
 from hpcprof.diff.names import change, weight
 from hpcprof.diff.wording import label, noun, relative, signed
-from hpcprof.reduce.wording import counted, duration, shortened
-from hpcprof.report.layout import WIDTH, Report, Section, heading, paragraph, plain, table
+from hpcprof.reduce.wording import counted, duration, printable, shortened
+from hpcprof.report.layout import WIDTH, Report, Section, heading, paragraph, table
 
 _TITLES = {"region": "Regions", "kernel": "Kernels", "copy": "Copies", "allocation": "Allocations", "call": "Calls"}
 _OUTCOME_STYLES = {"passed": "bold green", "failed": "bold red", "undecided": "bold yellow"}
@@ -46,7 +46,7 @@ def diff_sections(diff: Report, flat: bool) -> Section:
 def _identity(name: str, run: Report) -> str:
     directory = run["directory"] if len(run["directory"]) <= 30 else "..." + run["directory"][-27:]
     line = f"{name}: {directory}, {counted(run['size'], 'rank')}"
-    return shortened(plain(f"{line}: {shlex.join(run['command'])}" if run["command"] else line).plain, WIDTH)
+    return shortened(printable(f"{line}: {shlex.join(run['command'])}" if run["command"] else line), WIDTH)
 
 
 def _check(check: Report | None) -> Section:

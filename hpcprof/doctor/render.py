@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from rich.console import Console
 
 from hpcprof.doctor.finding import Finding, State
-from hpcprof.report.layout import WIDTH, plain
+from hpcprof.report.layout import WIDTH
+from hpcprof.report.render import plain
 
 _STYLES = {State.OK: "green", State.ABSENT: "dim", State.WARNING: "yellow", State.PROBLEM: "bold red"}
 _TITLE_WIDTH, _STATE_WIDTH = 13, 9

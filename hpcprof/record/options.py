@@ -151,7 +151,7 @@ OPTIONS = (
 )
 
 # A first argument that is one of these is a command, with a module in hpcprof.cli. Any other is a program to record.
-COMMANDS = ("merge", "report", "diff", "status", "import", "doctor", "include")
+COMMANDS = ("merge", "report", "diff", "status", "import", "export", "doctor", "include")
 
 
 def level_in_force() -> str:

@@ -43,10 +43,10 @@ class Coverage:
         if len(starts):
             self._pending[layer].append((starts, np.maximum(starts, ends)))
 
-    def settle(self, watermark: int) -> None:
-        """Measures and forgets the time before `watermark`. No interval added later may start before it."""
+    def settle(self, watermark: int) -> list[Intervals]:
+        """Measures, returns and forgets each set's time before `watermark`. No later interval may start before it."""
         if watermark <= self._settled:
-            return
+            return []
         self._settled = watermark
         done = {}
         for layer, pieces in self._pending.items():
@@ -54,9 +54,10 @@ class Coverage:
             before, after = starts < watermark, ends > watermark
             done[layer] = starts[before], np.minimum(ends[before], watermark)
             pieces[:] = [(np.maximum(starts[after], watermark), ends[after])]
-        for index, layers in enumerate(self._sets):
-            starts, ends = unite([done[layer] for layer in layers])
+        united = [unite([done[layer] for layer in layers]) for layers in self._sets]
+        for index, (starts, ends) in enumerate(united):
             self._lengths[index] += int((ends - starts).sum())
+        return united
 
     def lengths(self) -> list[int]:
         self.settle(LATEST)

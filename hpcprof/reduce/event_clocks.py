@@ -11,8 +11,8 @@ from hpcprof.clock.events.placing import MISMATCH, TOO_LITTLE, EventAligner
 from hpcprof.reduce.arrays import combine
 from hpcprof.reduce.device_endpoints import DeviceEndpointScan
 from hpcprof.reduce.endpoints import COLLECTIVES, FOR_CLOCKS, RECEIVES, SENDS, EndpointScan
-from hpcprof.reduce.exchange import Mail, Topic, Workers
-from hpcprof.reduce.job import Job
+from hpcprof.reduce.exchange import Mail, Topic, Workers, local_workers
+from hpcprof.reduce.job import Job, open_job
 from hpcprof.reduce.precedence import find_evidence
 from hpcprof.reduce.scan import Plan, scan_job
 from hpcprof.store.codec import Array
@@ -24,6 +24,15 @@ _ACTIVITY = "aligning clocks"
 def needs_events(job: Job) -> bool:
     unplaced = any(clock.method not in ("reference", "samples") for clock in job.clocks.values())
     return unplaced and not any(file.info.clock_option == "wall" for file in job.launch.files)
+
+
+def open_aligned(directory: Path) -> Job:
+    """The newest launch, on the timeline that its report has."""
+    job = open_job(directory)
+    if not needs_events(job):
+        return job
+    with local_workers(1) as workers:
+        return align_by_events(job, workers, job.default_partitions)
 
 
 def align_by_events(job: Job, workers: Workers, partitions: int, scratch: Path | None = None) -> Job:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
+import msgspec
 import numpy as np
 
 from hpcprof import __version__
@@ -34,7 +35,7 @@ def fingerprint(directory: Path) -> str:
 
 
 def write_outputs(directory: Path, report: Report, html: str, sources: str) -> None:
-    text = json.dumps(report, indent=1).encode("ascii") + b"\n"
+    text = _as_json(report)
     try:
         with (
             _replacing(directory / MERGED) as merged,
@@ -47,6 +48,13 @@ def write_outputs(directory: Path, report: Report, html: str, sources: str) -> N
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else " ".join(str(error).split())
         raise HpcprofError(f"{directory}: cannot write the report there ({reason})") from error
+
+
+def _as_json(report: Report) -> bytes:
+    """Indented, but for the timeline's long lists of numbers. The module json indents in Python, which is slow."""
+    rest = json.dumps({key: value for key, value in report.items() if key != "timeline"}).encode("ascii")
+    timeline = json.dumps(report["timeline"], separators=(",", ":")).encode("ascii")
+    return msgspec.json.format(rest, indent=1).removesuffix(b"\n}") + b',\n "timeline": ' + timeline + b"\n}\n"
 
 
 def current_report(directory: Path) -> Report | None:

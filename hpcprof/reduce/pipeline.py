@@ -22,6 +22,8 @@ from hpcprof.reduce.matching import ClockErrors, Matcher, Matching
 from hpcprof.reduce.origins import Facts, find_origins
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import BATCH_FILES, Plan, ScanType, Summaries, scan_job
+from hpcprof.reduce.timeline import detail
+from hpcprof.reduce.timeline.grid import Grid
 from hpcprof.reduce.traffic import measure_traffic
 from hpcprof.reduce.waits import Waits, analyse_period, plan_periods, slice_edges
 
@@ -58,6 +60,7 @@ def reduce_directory(
     has_regions = job.rows("marker_api") > 0
     recorded = np.array([file.info.rank for file in job.launch.files])
     plan = Plan(recorded, partitions, has_regions, channels, scratch, job.ended_well, path_edges=plan_slices(job))
+    plan.grid = Grid.of(job)
     summaries = _scan(job, workers, plan)
     mailed = summaries.of(EndpointScan)[None] + summaries.of(DeviceEndpointScan)[None]
     errors, edges = ClockErrors(job), slice_edges(mailed.samples)
@@ -70,10 +73,10 @@ def reduce_directory(
 
     waits = Waits.none(job.launch.size)
     periods = plan_periods(matching.waits_per_slice)
-    for found in workers.map("tracing waits", partial(analyse_period, errors, edges, has_regions), periods):
+    for found in workers.map("tracing waits", partial(analyse_period, errors, edges, has_regions, plan.grid), periods):
         waits.absorb(found)
 
-    results = Results(job, summaries, mailed, matching, waits, channels)
+    results = Results(job, summaries, mailed, matching, waits, plan.grid, channels)
     results.traffic = measure_traffic(job, workers, partitions, list(summaries.failed), has_regions)
     if plan.path_edges is not None:
         results.path = trace_path(workers, summaries, plan.path_edges, edges, has_regions, job.launch.size)
@@ -82,6 +85,7 @@ def reduce_directory(
     report: Report = {}
     for analysis in ANALYSES:
         analysis.describe(results, report)
+    detail.describe(results, report, workers, edges, has_regions)
     return report
 
 

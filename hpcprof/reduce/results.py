@@ -9,6 +9,7 @@ from hpcprof.reduce.job import Job
 from hpcprof.reduce.matching import Matching
 from hpcprof.reduce.origins import Origins
 from hpcprof.reduce.scan import Summaries
+from hpcprof.reduce.timeline.grid import Grid
 from hpcprof.reduce.traffic import Traffic
 from hpcprof.reduce.waits import Waits
 
@@ -22,6 +23,7 @@ class Results:
     mailed: Mailed
     matching: Matching
     waits: Waits
+    grid: Grid
     channels: frozenset[str] | None = None  # those selected for the regions; None: all
     traffic: Traffic = field(init=False)
     path: Shares | None = None  # None: there is none to trace

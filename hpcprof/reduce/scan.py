@@ -18,6 +18,7 @@ from hpcprof.reduce.exchange import Mail, Workers
 from hpcprof.reduce.job import Job, common_time, on_common_timeline
 from hpcprof.reduce.regions import Regions
 from hpcprof.reduce.spool import Spool
+from hpcprof.reduce.timeline.grid import Grid
 from hpcprof.store.codec import Array, Columns
 from hpcprof.store.launches import RankFile
 from hpcprof.store.polls import without_time_between
@@ -29,7 +30,8 @@ Value = TypeVar("Value")
 
 SUMMARY_CAUSES = ("--max-size", "--summary")
 BATCH_FILES = 32
-_BATCH_ROWS = 1 << 20
+_LEAST_BATCH_ROWS, _MOST_BATCH_ROWS = 1 << 13, 1 << 20
+_LEAST_BATCHES = 16  # so that a small job has work for every process too
 
 
 @dataclass
@@ -44,6 +46,7 @@ class Plan:
     ended_well: bool = False  # every rank did
     for_clocks: bool = False  # the pass that aligns them, before the one for the report
     path_edges: Array | None = None  # of the critical path's slices of time; None: it is not traced
+    grid: Grid = field(default_factory=Grid)
 
 
 @dataclass
@@ -158,9 +161,10 @@ def scan_job(job: Job, workers: Workers, plan: Plan, scans: Sequence[ScanType], 
 
 def _batches(job: Job) -> list[list[tuple[RankFile, ClockMap]]]:
     batches: list[list[tuple[RankFile, ClockMap]]] = [[]]
-    rows = 0
+    rows, total = 0, sum(sum(counts.values()) for counts in job.row_counts.values())
+    enough = min(max(total // _LEAST_BATCHES, _LEAST_BATCH_ROWS), _MOST_BATCH_ROWS)
     for file in job.launch.files:
-        if len(batches[-1]) == BATCH_FILES or rows >= _BATCH_ROWS:
+        if len(batches[-1]) == BATCH_FILES or rows >= enough:
             batches.append([])
             rows = 0
         batches[-1].append((file, job.clocks[file.info.clock]))

@@ -15,6 +15,7 @@ from hpcprof.reduce.endpoints import SAMPLE_STRIDE
 from hpcprof.reduce.exchange import Mail
 from hpcprof.reduce.matching import WAITS, ClockErrors, WaitKind
 from hpcprof.reduce.replay import STEPS, releases, steps_of
+from hpcprof.reduce.timeline.grid import Grid
 from hpcprof.reduce.wait_places import Place, Waited, add_places, by_place, kinds
 from hpcprof.store.codec import Array
 
@@ -61,6 +62,7 @@ class Waits:
     # Summed over the collectives that all leave together: the shortest wait in each, and the mean one.
     last_alone_ns: int = 0
     joint_ns: int = 0
+    in_cells: dict[str, Array] = field(default_factory=dict)  # the first two, for the timeline
 
     def steady(self) -> Lateness:
         nobody = Lateness(*np.zeros((3, len(self.caused_ns)), np.int64))
@@ -77,6 +79,7 @@ class Waits:
         self.cut_short_ns += other.cut_short_ns
         self.last_alone_ns += other.last_alone_ns
         self.joint_ns += other.joint_ns
+        self.in_cells |= {name: self.in_cells.get(name, 0) + cells for name, cells in other.in_cells.items()}
         add_places(self.places, other.places)
         self.waited_by_region.update(other.waited_by_region)
         self.device_waited_by_region.update(other.device_waited_by_region)
@@ -103,15 +106,19 @@ def plan_periods(waits_per_slice: Mapping[int, int]) -> list[Period]:
     return periods
 
 
-def analyse_period(errors: ClockErrors, edges: Array, has_regions: bool, period: Period, mail: Mail) -> Waits:
+def analyse_period(
+    errors: ClockErrors, edges: Array, has_regions: bool, grid: Grid, period: Period, mail: Mail
+) -> Waits:
     start, end = int(edges[period.own.start]), int(edges[period.own.stop])
-    waits = _longest_per_call(mail.receive(WAITS.with_region(has_regions), period.loaded))
+    waits = longest_per_call(mail.receive(WAITS.with_region(has_regions), period.loaded))
     steady, on_device = waits["kind"] != WaitKind.SETUP, waits["tid"] < 0
     starts, ends = (np.clip(waits[side], start, end) for side in ("start", "end"))
-    waited, device_waited = (
-        _union_by_rank(waits["rank"][rows], starts[rows], ends[rows], errors.size)
-        for rows in (steady & ~on_device, on_device)
-    )
+    pieces = {
+        name: _united_by_rank(waits["rank"][rows], starts[rows], ends[rows])
+        for name, rows in (("mpi_wait", steady & ~on_device), ("comm_wait", on_device))
+    }
+    waited, device_waited = (sum_by(rank, until - since, errors.size) for rank, since, until in pieces.values())
+    in_cells = {name: grid.spread(*united) for name, united in pieces.items()}
     by_region, device_by_region = (
         _sum_by_region(waits["region"][rows], (ends - starts)[rows]) if has_regions else Counter()
         for rows in (steady & ~on_device, on_device)
@@ -126,7 +133,7 @@ def analyse_period(errors: ClockErrors, edges: Array, has_regions: bool, period:
     steps = steps_of(waits, kept)
     mail.send(STEPS, np.full(len(steps), period.own.start), steps)
     sums = (_lateness(waits, errors), cut_short, by_region, device_by_region, by_place(waits, kept))
-    return Waits(waited, device_waited, caused, *sums, *_shortest_and_mean(steps[steps["joint"]]))
+    return Waits(waited, device_waited, caused, *sums, *_shortest_and_mean(steps[steps["joint"]]), in_cells)
 
 
 def _shortest_and_mean(steps: Array) -> tuple[int, int]:
@@ -136,7 +143,7 @@ def _shortest_and_mean(steps: Array) -> tuple[int, int]:
     return int(np.minimum.reduceat(steps["own"], firsts).sum()), int(means.sum())
 
 
-def _longest_per_call(waits: Array) -> Array:
+def longest_per_call(waits: Array) -> Array:
     """A call that completes several requests waits for them all at once. This also drops the slices' copies."""
     call = ("start", "rank", "tid")
     waits = sort_rows(waits, *(waits[name] for name in call))
@@ -154,11 +161,12 @@ def _sum_by_region(region: Array, length: Array) -> Counter[int]:
     return Counter(dict(zip(ids.tolist(), sum_by(index, length, len(ids)).tolist(), strict=True)))
 
 
-def _union_by_rank(rank: Array, start: Array, end: Array, size: int) -> Array:
+def _united_by_rank(rank: Array, start: Array, end: Array) -> tuple[Array, Array, Array]:
+    """The same time, in pieces that do not overlap within a rank."""
     by_start, by_end = np.argsort(combine(rank, start)), np.argsort(combine(rank, end))
     rank, start, end = rank[by_start], start[by_start], end[by_end]
     uncovered_from = np.where(changes(rank), start, np.maximum(start, np.roll(end, 1)))
-    return sum_by(rank, end - uncovered_from, size)
+    return rank, uncovered_from, end
 
 
 def _lateness(waits: Array, errors: ClockErrors) -> dict[tuple[WaitKind, int], Lateness]:

@@ -6,12 +6,28 @@ from typing import Any
 _MOST_RUNS = 6
 
 
+class Figure(str):
+    """A rounded number, which keeps its `value` so that a table can be sorted by it."""
+
+    value: float
+
+
+def _figure(text: str, value: float) -> str:
+    figure = Figure(text)
+    figure.value = value
+    return figure
+
+
 def duration(ns: float) -> str:
     return _scaled(ns, ("ns", "us", "ms", "s"))
 
 
 def size(count: float) -> str:
     return _scaled(count, ("B", "kB", "MB", "GB", "TB", "PB"))
+
+
+def rate(bytes_per_second: float) -> str:
+    return _figure(f"{size(bytes_per_second)}/s", bytes_per_second)
 
 
 def percent(part: float, whole: float) -> str:
@@ -44,12 +60,19 @@ def shortened(text: str, length: int = 60) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."
 
 
+def printable(text: str) -> str:
+    """Names come from the profiled program. This spells out their control characters."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
 def _scaled(value: float, units: Sequence[str]) -> str:
-    step = 0
+    step, exact = 0, value
     while abs(value) >= 999.5 and step < len(units) - 1:
         value, step = value / 1000, step + 1
     decimals = 0 if step == 0 or abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2
-    return f"{value:.{decimals}f} {units[step]}"
+    return _figure(f"{value:.{decimals}f} {units[step]}", exact)
 
 
 def share_of_run(time_ns: int, report: Mapping[str, Any]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hpcprof.reduce.findings.devices import slow_kernel
-from hpcprof.reduce.wording import counted, duration, percent, rank_list, sentence, size
+from hpcprof.reduce.wording import counted, duration, percent, rank_list, rate, sentence, size
 from hpcprof.report.layout import MOST_ROWS, SPREAD, Report, Section, heading, paragraph, rest, spread, table
 
 _SENSORS = (
@@ -146,4 +146,4 @@ def _known_size(count: float) -> str:
 
 
 def _rate(bytes_per_second: int | None) -> str:
-    return f"{size(bytes_per_second)}/s" if bytes_per_second else "-"
+    return rate(bytes_per_second) if bytes_per_second else "-"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hpcprof.reduce.findings.pace import link_evidence, link_name
-from hpcprof.reduce.wording import counted, duration, percent, rank_list, shortened, size
+from hpcprof.reduce.wording import counted, duration, percent, rank_list, rate, shortened, size
 from hpcprof.report.layout import Report, Section, heading, paragraph, rest, table
 
 _MOST_ROWS = 3
@@ -18,11 +18,11 @@ _CAUSES = {"all_ranks": "more work", "some_ranks": "more work on rank {rank}", "
 
 
 def efficiency_sections(report: Report) -> Section:
-    for section in (_efficiency, _steps, _communication):
+    for section in (efficiency_section, step_section, communication_section):
         yield from section(report)
 
 
-def _efficiency(report: Report) -> Section:
+def efficiency_section(report: Report) -> Section:
     run = report.get("efficiency")
     if not run or run["ranks"] < 2:
         return
@@ -58,7 +58,7 @@ def _least_efficient_regions(report: Report) -> Iterator[tuple[str, Report]]:
         yield f"in {shortened(node['name'])}", node["efficiency"]
 
 
-def _steps(report: Report) -> Section:
+def step_section(report: Report) -> Section:
     if not (steps := report.get("steps")):
         return
     name, each = shortened(steps["name"], 40), steps["occurrences_per_step"]
@@ -93,7 +93,7 @@ def _steps(report: Report) -> Section:
             yield paragraph(f"In all, {steps['slow_steps']:,} slow steps added {duration(excess)}.", "dim")
 
 
-def _communication(report: Report) -> Section:
+def communication_section(report: Report) -> Section:
     if (communication := report.get("communication")) and (parts := list(_communication_parts(report, communication))):
         yield heading("Communication")
         yield from parts
@@ -128,7 +128,7 @@ def _communication_parts(report: Report, communication: Report) -> Section:
                     size(entry["up_to_bytes"]),
                     f"{entry['timed']:,}",
                     duration(entry["transfer_ns"] / entry["timed"]),
-                    f"{size(entry['bus_bytes_per_second'])}/s",
+                    rate(entry["bus_bytes_per_second"]),
                 )
                 for entry in timed[:_MOST_ROWS]
             ),

@@ -2,10 +2,8 @@
 
 from collections import Counter
 
-from rich.console import RenderableType
-
 from hpcprof.reduce.wording import counted, duration, percent
-from hpcprof.report.layout import Report, Section, heading, paragraph, table
+from hpcprof.report.layout import Block, Report, Section, heading, paragraph, table
 
 _MOST_RANKS = 3
 _MOST_OF_A_KIND = 2
@@ -42,6 +40,6 @@ def _ranks(ranks: list[Report], whole: int) -> str:
     return f"{', '.join(shares)}."
 
 
-def _shares(title: str, rows: list[tuple[str, int]], whole: int) -> RenderableType:
+def _shares(title: str, rows: list[tuple[str, int]], whole: int) -> Block:
     shown = ((label, percent(time, whole), duration(time)) for label, time in rows if time >= _LEAST_SHARE * whole)
     return table((title, "share", "time"), shown)

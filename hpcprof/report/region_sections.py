@@ -10,7 +10,7 @@ from hpcprof.report.layout import Report, Section, heading, paragraph, table
 _MOST_NODES = 16
 _LEAST_SHARE = 0.005  # of the heaviest region, where there are too many to show
 _MOST_INDENTS = 8
-_CHARGES = {
+CHARGES = {
     "kernel_ns": "kernels",
     "copy_ns": "copies",
     "device_wait_ns": "sync",
@@ -34,21 +34,19 @@ def region_sections(report: Report, flat: bool) -> Section:
     title = "Regions" + (f" of {shortened(', '.join(selected), 40)}" if selected else "") + (" by name" if flat else "")
     yield heading(f"{title}, time per rank")
     several = len(selected or regions["channels"]) > 1
-    labels = [_label(entry, several) for entry in entries]
+    labels = [region_label(entry, several) for entry in entries]
     spread = ("min", "max", "at rank") if len(report["ranks"]) > 1 else ()
     yield table(
         ("region", "count", "exclusive", "inclusive", *spread),
-        ((label, *_times(entry)[: 3 + len(spread)]) for label, entry in zip(labels, entries, strict=True)),
+        ((label, *region_times(entry)[: 3 + len(spread)]) for label, entry in zip(labels, entries, strict=True)),
     )
     if flat and regions["names"] > len(entries):
         yield paragraph(f"and {counted(regions['names'] - len(entries), 'more name')}", "dim")
     elif any(entry["kind"] == REST for entry in entries):
         yield paragraph("--flat lists regions by name, and report.json has more of the tree.", "dim")
-    if any(entry["unfinished"] for entry in entries):
-        yield paragraph("* Some were still open at the end, and are counted until then.", "dim")
-    yield from _folded(regions["folded"])
+    yield from footnotes(regions, entries)
     yield from _charges(report, entries, labels)
-    yield from _unplaced(regions["unplaced"])
+    yield from unplaced_work(regions["unplaced"])
 
 
 def _shown_nodes(regions: Report) -> list[Report]:
@@ -57,7 +55,7 @@ def _shown_nodes(regions: Report) -> list[Report]:
     return prune(nodes, regions["ranks"], _MOST_NODES, least)
 
 
-def _label(entry: Report, with_channel: bool) -> str:
+def region_label(entry: Report, with_channel: bool) -> str:
     if entry["kind"] == REST:
         name = f"({entry['siblings']:,} more)"
     else:
@@ -69,7 +67,7 @@ def _label(entry: Report, with_channel: bool) -> str:
     return indent + ("*" if entry["unfinished"] else "") + name
 
 
-def _times(entry: Report) -> tuple[str, ...]:
+def region_times(entry: Report) -> tuple[str, ...]:
     count, inclusive = f"{entry['count']:,}", entry["inclusive"]
     if entry["kind"] == "mark":
         return count, "-", "mark", "-", "-", "-"
@@ -83,27 +81,34 @@ def _charges(report: Report, entries: Sequence[Report], labels: Sequence[str]) -
     rows = [
         (label, entry, entry["inclusive"]["ranks"])
         for label, entry in zip(labels, entries, strict=True)
-        if any(entry[key] for key in _CHARGES)
+        if any(entry[key] for key in CHARGES)
     ]
     if not rows:
         return
     outside = report["regions"]["outside"]
-    if any(outside[key] for key in _CHARGES):
+    if any(outside[key] for key in CHARGES):
         rows.append(("(in no region)", outside, len(report["ranks"])))
-    keys = [key for key in _CHARGES if any(entry[key] for _, entry, _ in rows)]
+    keys = [key for key in CHARGES if any(entry[key] for _, entry, _ in rows)]
     yield heading("Launched or called from inside each region, time per rank")
     yield table(
-        ("region", *(_CHARGES[key] for key in keys)),
+        ("region", *(CHARGES[key] for key in keys)),
         (
             (label, *(duration(entry[key] // ranks) if entry[key] else "-" for key in keys))
             for label, entry, ranks in rows
         ),
     )
-    if legend := [_LEGEND[key] for key in keys if key in _LEGEND]:
-        yield paragraph(f"{'; '.join(legend)}.", "dim")
+    yield from legend(keys)
 
 
-def _folded(folded: Report) -> Section:
+def legend(charges: Sequence[str]) -> Section:
+    if meanings := [_LEGEND[key] for key in charges if key in _LEGEND]:
+        yield paragraph(f"{'; '.join(meanings)}.", "dim")
+
+
+def footnotes(regions: Report, entries: Sequence[Report]) -> Section:
+    if any(entry["unfinished"] for entry in entries):
+        yield paragraph("* Some were still open at the end, and are counted until then.", "dim")
+    folded = regions["folded"]
     if folded["by_name"]:
         count = counted(folded["by_name"], "marker")
         yield paragraph(f"Too many distinct names: (other names) holds {count} with the least time.", "yellow")
@@ -121,7 +126,7 @@ def _folded(folded: Report) -> Section:
         )
 
 
-def _unplaced(unplaced: Report) -> Section:
+def unplaced_work(unplaced: Report) -> Section:
     parts = [
         f"{unplaced[count]:,} {one if unplaced[count] == 1 else count} ({duration(unplaced[time])})"
         for count, one, time in (("kernels", "kernel", "kernel_ns"), ("copies", "copy", "copy_ns"))

@@ -32,7 +32,7 @@ _TITLES = {
     "rocdecode_api": "rocDecode calls",
     "openmp": "OpenMP events of all threads",
 }
-_METHODS = {
+CLOCK_METHODS = {
     "reference": "the reference",
     "samples": "aligned by sampling",
     "events": "aligned by communication",
@@ -52,14 +52,14 @@ _WAIT_KINDS = {
 def sections(report: Report, flat: bool) -> Section:
     for section in (
         _opening,
-        _data,
+        data_section,
         standstill_sections,
         stack_section,
-        _time,
+        time_section,
         summary_sections,
         _findings,
         note_section,
-        _late,
+        late_section,
     ):
         yield from section(report)
     yield from path_section(report)
@@ -67,9 +67,13 @@ def sections(report: Report, flat: bool) -> Section:
     yield from region_sections(report, flat)
     yield from device_sections(report)
     yield from openmp_section(report)
+    yield from totals_sections(report, None if flat else MOST_ROWS, hint="" if flat else "; --flat lists them")
+
+
+def totals_sections(report: Report, limit: int | None, hint: str) -> Section:
     for category in sorted(report["totals"], key=[*_TITLES, *report["totals"]].index):
         if category != "marker_api":  # the regions say more
-            yield from _totals(report, category, None if flat else MOST_ROWS)
+            yield from _totals(report, category, limit, hint)
 
 
 def status_sections(status: Report) -> Section:
@@ -77,20 +81,28 @@ def status_sections(status: Report) -> Section:
         yield from section(status)
 
 
-def _opening(report: Report) -> Section:
+def command_line(report: Report) -> str:
+    return shortened(shlex.join(report["launch"]["command"]) or report["launch"]["key"], 70)
+
+
+def extent(report: Report) -> str:
     launch = report["launch"]
-    yield paragraph(f"hpcprof: {shortened(shlex.join(launch['command']) or launch['key'], 70)}", "bold", indent=0)
     ranks = counted(launch["size"], "rank")
     if report["missing_ranks"]:
         ranks = f"{len(report['ranks']):,} of {ranks}"
     nodes = f" on {counted(launch['hosts'], 'node')}" if launch["hosts"] else ""
-    yield paragraph(f"{ranks}{nodes}, {duration(report['elapsed_ns'])}", indent=0)
+    return f"{ranks}{nodes}, {duration(report['elapsed_ns'])}"
+
+
+def _opening(report: Report) -> Section:
+    yield paragraph(f"hpcprof: {command_line(report)}", "bold", indent=0)
+    yield paragraph(extent(report), indent=0)
     yield heading("Verdict")
     for line in report["verdict"]:
         yield paragraph(line, "bold cyan")
 
 
-def _data(report: Report) -> Section:
+def data_section(report: Report) -> Section:
     recording, matching = report["recording"], report["matching"]
     yield heading("Data")
     line = f"{counted(recording['events'], 'event')}, {recording['dropped'] or 'none'} dropped."
@@ -123,7 +135,7 @@ def _clocks(report: Report) -> str:
         return "All ranks share one clock."
     by_host = not report["imported"] and len({clock["host"] for clock in clocks}) == len(clocks)
     parts = []
-    for method, words in _METHODS.items():
+    for method, words in CLOCK_METHODS.items():
         if alike := [clock for clock in clocks if clock["method"] == method]:
             nodes = alike[0]["host"] if len(alike) == 1 else counted(len(alike), "node")
             part = f"{nodes if by_host else rank_list(rank for clock in alike for rank in clock['ranks'])} {words}"
@@ -138,7 +150,7 @@ def _clocks(report: Report) -> str:
     return line
 
 
-def _time(report: Report) -> Section:
+def time_section(report: Report) -> Section:
     whole = sum(part["total_ns"] for part in report["time"])
     yield heading("Where the time went")
     yield table(
@@ -161,7 +173,7 @@ def _findings(report: Report) -> Section:
     yield from rest(len(report["findings"]) - _MOST_RANKS)
 
 
-def _late(report: Report) -> Section:
+def late_section(report: Report) -> Section:
     waits = report["waits"]
     if waits["total_ns"]:
         yield heading("Who was late")
@@ -217,7 +229,7 @@ def _wait_sites(report: Report) -> Section:
     yield from rest(len(entries) - _MOST_RANKS)
 
 
-def _totals(report: Report, category: str, limit: int | None) -> Section:
+def _totals(report: Report, category: str, limit: int | None, hint: str) -> Section:
     totals = report["totals"][category]
     entries = totals["by_name"][:limit]
     sized = any(entry.get("bytes") for entry in entries)
@@ -230,7 +242,7 @@ def _totals(report: Report, category: str, limit: int | None) -> Section:
         ),
     )
     if hidden := totals["distinct_names"] - len(entries):
-        yield paragraph(f"and {counted(hidden, 'more name')}" + ("; --flat lists them" if limit else ""), "dim")
+        yield paragraph(f"and {counted(hidden, 'more name')}{hint}", "dim")
 
 
 def _label(entry: Report) -> str:

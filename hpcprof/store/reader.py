@@ -97,18 +97,23 @@ class RankReader:
         }
 
     def chunks(
-        self, table: str, columns: Sequence[str] | None = None, start: int | None = None, end: int | None = None
+        self,
+        table: str,
+        columns: Sequence[str] | None = None,
+        start: int | None = None,
+        end: int | None = None,
+        only: int | None = None,
     ) -> Iterator[Columns]:
         """The rows in arrival order, a bounded number at a time, and never none.
 
-        With `start` or `end`, only those that touch that span.
+        With `start` or `end`, only those that touch that span. With `only`, that piece of `chunk_extents`.
         """
         wanted = _select(table, columns)
         windowed = start is not None or end is not None
         needed = list(wanted)
         if windowed or any(column.encoding == "since_start" for column in wanted):
             needed = list(dict.fromkeys([*_select(table, ["start", "end"] if windowed else ["start"]), *wanted]))
-        for number, rows in self._stored_rows(table, needed, start, end):
+        for number, rows in self._stored_rows(table, needed, start, end, only):
             if (impossible := self._limits.impossible(table, needed, rows)) is not None:
                 self._lose(table, number, int(impossible.sum()), ValueError("values that are not possible"))
                 rows = codec.take(rows, ~impossible)
@@ -147,15 +152,15 @@ class RankReader:
         return -(-self._snapshot.sealed.get(table, 0) // TABLES[table].chunk_rows)
 
     def _stored_rows(
-        self, table: str, columns: list[Column], start: int | None, end: int | None
+        self, table: str, columns: list[Column], start: int | None, end: int | None, only: int | None
     ) -> Iterator[tuple[int, Columns]]:
         numbers = np.arange(self._chunk_count(table))
         if len(numbers) and (start is not None or end is not None):
             extents = self.chunk_extents(table)
             numbers = numbers[_touching(extents["least_start"], extents["greatest_end"], start, end)[: len(numbers)]]
-        for number in numbers.tolist():
+        for number in (numbers if only is None else numbers[numbers == only]).tolist():
             yield number, self._chunk(table, columns, number)
-        if newest := self._snapshot.newest.get(table):
+        if only in (None, self._chunk_count(table)) and (newest := self._snapshot.newest.get(table)):
             count = codec.row_count(newest)
             rows = {column.name: newest.get(column.name, _defaults(column, count)) for column in columns}
             yield self._chunk_count(table), rows

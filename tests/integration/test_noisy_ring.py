@@ -7,7 +7,8 @@ from support.programs import ROOT
 from support.recorded import ranks_in
 
 from hpcprof.reduce.pipeline import reduce_locally
-from hpcprof.report.render import as_html, as_text
+from hpcprof.report.page import as_html
+from hpcprof.report.render import as_text
 
 
 @pytest.fixture(scope="module")

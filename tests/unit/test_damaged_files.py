@@ -21,7 +21,8 @@ from hpcprof.cli.main import main
 from hpcprof.errors import DamageWarning, RankFileError
 from hpcprof.reduce.outputs import current_report
 from hpcprof.reduce.pipeline import reduce_locally
-from hpcprof.report.render import as_html, print_report
+from hpcprof.report.page import as_html
+from hpcprof.report.render import print_report
 from hpcprof.store import tail
 from hpcprof.store.info import OpenCall, Status
 from hpcprof.store.reader import RankReader

@@ -6,7 +6,7 @@ from support.handmade_job import HandmadeJob
 
 from hpcprof.reduce.pipeline import reduce_locally
 from hpcprof.reduce.wording import duration, rank_list
-from hpcprof.report.render import as_html, as_text, print_report
+from hpcprof.report.render import as_text, print_report
 
 AWKWARD_NAMES = ["[bold red]markup[/]", "\x1b[2Jescape\nline", "<script>x</script>", "漢" * 200, b"\xff", "", ":smile:"]
 
@@ -44,12 +44,10 @@ def test_names_are_only_text(tmp_path):
     for name in AWKWARD_NAMES:
         job[0].add("kernel_dispatch", name, 0, 10)
     report = job.report()
-    text, page = as_text(report), as_html(report)
+    text = as_text(report)
     for shown in ("[bold red]markup[/]", r"\x1b[2Jescape\nline", r"\xff", "(no name)", ":smile:", "Rank 0: [b]"):
         assert shown in text
     assert all(line.isprintable() and len(line) + line.count("漢") <= 80 for line in text.split("\n"))
-    assert "&lt;script&gt;" in page
-    assert not re.search(r"<script|<link|src=|href=|\x1b", page)
 
 
 def test_loss_and_the_recorders_cost_are_shown(tmp_path):

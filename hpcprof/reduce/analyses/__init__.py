@@ -39,6 +39,7 @@ from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import ScanType
 from hpcprof.reduce.standstill.position import PositionScan
 from hpcprof.reduce.step_scan import StepScan
+from hpcprof.reduce.timeline import memory_over_time, overview
 from hpcprof.reduce.traffic import LoneReceiveScan
 
 
@@ -76,6 +77,8 @@ ANALYSES = (
     Analysis(hang.describe, PositionScan),
     Analysis(stacks.describe),
     Analysis(summary.describe, summary.SummaryScan),
+    Analysis(overview.describe, overview.OverviewScan),
+    Analysis(memory_over_time.describe, memory_over_time.MemoryOverTimeScan),
     Analysis(trust.describe),
     Analysis(damage.describe, damage.DamageScan),  # the last that has a scan
     Analysis(stops.add_warnings),

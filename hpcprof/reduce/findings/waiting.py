@@ -60,7 +60,8 @@ def _setup_waiting(report: Report) -> Iterator[Report]:
             call, rank = entry["call"], entry["late_rank"]
             evidence = [f"the others waited there for it for {duration(entry['late_rank_wait_ns'])} in all"]
             advice = f"Look for work that rank {rank} does alone before that call, such as reading or writing files."
-            yield finding("setup_waiting", f"Rank {rank} came late to {call}", cost, evidence, advice, rank)
+            at = next((site["at_ns"] for site in report["waits"]["by_site"] if site["call"] == call), None)
+            yield finding("setup_waiting", f"Rank {rank} came late to {call}", cost, evidence, advice, rank, at)
 
 
 def _idle_threads(report: Report) -> Iterator[Report]:

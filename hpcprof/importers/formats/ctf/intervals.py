@@ -2,7 +2,7 @@
 
 import re
 
-from hpcprof.importers.formats.ctf.rows import FieldError, Request, Rows, field
+from hpcprof.importers.formats.ctf.rows import FieldError, Request, Rows, exported_copy, field
 from hpcprof.importers.formats.ctf.streams import Fields, Streams
 from hpcprof.importers.trace import Trace
 from hpcprof.store.schema import Direction
@@ -95,7 +95,7 @@ class _Reader:
         return self._functions.get((api, number), f"{api.upper()} function {number}")
 
     def _hsa_call(self, rows: Rows, time: int, fields: Fields) -> None:
-        rows.call("hsa", self._function("hsa", fields), time, self._end(fields), field(fields, "tid", int), 0)
+        rows.call("hsa_api", self._function("hsa", fields), time, self._end(fields), field(fields, "tid", int), 0)
 
     def _hip_call(self, rows: Rows, time: int, fields: Fields) -> None:
         tid, text = field(fields, "tid", int), field(fields, "args", str)
@@ -108,7 +108,7 @@ class _Reader:
             rows.expect("hip", correlation, Request(kernel=_split(text, _ARGUMENT_COUNTS[name])[-1]))
         elif correlation and _SIZE_IS_THIRD.fullmatch(name):
             rows.expect("hip", correlation, Request(bytes=_number(_split(text + ", ", 3)[2])))
-        return rows.call("hip", name, time, self._end(fields), tid, correlation)
+        return rows.call(field(fields, "table", str, "hip_api"), name, time, self._end(fields), tid, correlation)
 
     def _hip_work(self, rows: Rows, time: int, fields: Fields) -> None:
         name, correlation = field(fields, "name", str), field(fields, "correlation_id", int)
@@ -125,7 +125,10 @@ class _Reader:
     def _hsa_copy(self, rows: Rows, time: int, fields: Fields) -> None:
         if fields.get("pid", 0) in self._with_hip_copies:
             return self._trace.skip("HSA operations, which HIP's repeat")
-        return rows.work(Request(direction=Direction.UNKNOWN), time, self._end(fields), -1, 0, 0)
+        request = Request(direction=Direction.UNKNOWN)
+        if "direction" in fields:
+            request = exported_copy(field(fields, "name", str), fields)
+        return rows.work(request, time, self._end(fields), -1, 0, 0)
 
     def _kernel(self, rows: Rows, time: int, fields: Fields) -> None:
         if fields.get("pid", 0) in self._with_hip_kernels:

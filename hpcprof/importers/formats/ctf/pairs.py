@@ -3,8 +3,9 @@
 import re
 from collections import deque
 from functools import lru_cache
+from typing import NamedTuple
 
-from hpcprof.importers.formats.ctf.rows import FieldError, Request, Rows, field
+from hpcprof.importers.formats.ctf.rows import FieldError, Request, Rows, exported_copy, field
 from hpcprof.importers.formats.ctf.streams import Fields, Streams
 from hpcprof.importers.trace import Trace
 from hpcprof.store.schema import Direction
@@ -34,6 +35,13 @@ _SHAPES = (
 _Key = tuple[str, str, int, int, int]  # API, name, correlation; then a call's thread, or an operation's agent and queue
 
 
+class _Begun(NamedTuple):
+    start: int
+    name: str  # of the call, or of an operation's kernel
+    table: str
+    copy: Request | None  # where an export describes one
+
+
 def read(streams: Streams, trace: Trace) -> None:
     names = [event.name for stream in streams.description.streams.values() for event in stream.events.values()]
     if not any(name == "roctx" or _half(name) for name in names):
@@ -61,7 +69,7 @@ class _Reader:
         self._rows = rows
         # Halves that wait for the other. All the kernels of a graph share a key, and two halves with one time may be
         # stored in either order.
-        self._begun: dict[_Key, deque[tuple[int, str]]] = {}
+        self._begun: dict[_Key, deque[_Begun]] = {}
         self._ended_now: dict[_Key, int] = {}
         self._now = 0
         self._has_hip = False
@@ -85,12 +93,12 @@ class _Reader:
 
     def finish(self, streams: Streams, last_ns: int) -> None:
         self._forget_ends()
-        for (api, name, correlation, tid, _), halves in self._begun.items():
-            for start, _ in halves:
+        for (_, name, correlation, tid, _), halves in self._begun.items():
+            for half in halves:
                 if name in _OPERATIONS:
                     self._trace.skip("device operations that have no end")
                 else:
-                    self._rows.call(api, name, start, last_ns, tid, correlation, unfinished=1)
+                    self._rows.call(half.table, half.name, half.start, last_ns, tid, correlation, unfinished=1)
         if self._call_lengths == {False}:
             self._trace.warn("its calls have no length, because rocprofv2 gave each end the time of its beginning")
         self._rows.finish(streams, last_ns, marks_look_like_pushes=True)
@@ -103,9 +111,14 @@ class _Reader:
     def _begin(self, key: _Key, fields: Fields) -> None:
         api, name, correlation, _, _ = key
         kernel = field(fields, "kernel_name", str, "")
-        if name not in _OPERATIONS and (request := _request(name, fields)):
-            self._rows.expect(api, correlation, request)
-        self._begun.setdefault(key, deque()).append((self._now, kernel))
+        table = field(fields, "table", str, f"{api}_api")
+        if name in _OPERATIONS:
+            begun = _Begun(self._now, kernel, table, exported_copy(kernel, fields) if table == "memory_copy" else None)
+        else:
+            begun = _Begun(self._now, field(fields, "function", str, name), table, None)
+            if "table" not in fields and (request := _request(name, fields)):
+                self._rows.expect(api, correlation, request)
+        self._begun.setdefault(key, deque()).append(begun)
         if self._ended_now.get(key):
             self._ended_now[key] -= 1
             self._end(key)
@@ -114,20 +127,20 @@ class _Reader:
         if key not in self._begun:
             self._ended_now[key] = self._ended_now.get(key, 0) + 1
             return
-        start, kernel = self._begun[key].popleft()
+        start, own_name, table, copy = self._begun[key].popleft()
         if not self._begun[key]:
             del self._begun[key]
         api, name, correlation, first, second = key
         if name not in _OPERATIONS:
             self._call_lengths.add(self._now > start)
-            self._rows.call(api, name, start, self._now, first, correlation)
+            self._rows.call(table, own_name, start, self._now, first, correlation)
         elif api == "hsa" and self._has_hip:
             self._trace.skip("HSA operations, which HIP's repeat")
         else:
-            request = self._rows.request(api, correlation)
+            request = copy or self._rows.request(api, correlation)
             # A launch's barrier shares its correlation, and has no name.
-            if kernel or request.direction is None:
-                request = Request(kernel, request.grid, request.block)
+            if not copy and (own_name or request.direction is None):
+                request = Request(own_name, request.grid, request.block)
             self._rows.work(request, start, self._now, first if api == "hip" else -1, second, correlation)
 
     def _roctx(self, tid: int, number: int, message: str) -> None:

@@ -1,6 +1,7 @@
 """Writes one process's rows. Both kinds of trace describe device work mostly through the call that asked for it."""
 
 from collections import OrderedDict, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -8,7 +9,7 @@ from hpcprof.importers.formats.ctf.streams import Fields, Streams
 from hpcprof.importers.formats.rocprofv3.events import kernel_name
 from hpcprof.importers.runtime_calls import waits
 from hpcprof.importers.trace import Trace
-from hpcprof.store.schema import Direction, MarkerKind, MarkerSource, Scope
+from hpcprof.store.schema import CATEGORIES, TABLES, Direction, MarkerKind, MarkerSource, Scope
 
 _T = TypeVar("_T", int, str)
 _MOST_REQUESTS = 1 << 18  # far more than a device's queues hold
@@ -35,6 +36,13 @@ class Request:
     block: tuple[int, ...] = (0, 0, 0)
     direction: Direction | None = None  # of a copy or a fill
     bytes: int = 0
+    label: str = ""  # of a copy
+
+
+def exported_copy(name: str, fields: Fields) -> Request:
+    """From the fields that `hpcprof export` adds to ROCm's."""
+    direction = next((way for way in Direction if way == field(fields, "direction", int)), Direction.UNKNOWN)
+    return Request(direction=direction, bytes=field(fields, "bytes", int), label=name)
 
 
 class Rows:
@@ -46,9 +54,13 @@ class Rows:
         self._pushed: dict[int, list[tuple[int, str]]] = defaultdict(list)
         self._started: dict[int, tuple[int, str, int]] = {}
 
-    def call(self, api: str, name: str, start: int, end: int, tid: int, correlation: int, unfinished: int = 0) -> None:
-        times: dict[str, Any] = {"start": start, "end": end, "unfinished": unfinished}
-        self._process.row(f"{api}_api", **times, name=name, tid=tid, correlation=correlation, waits=waits(name))
+    def call(self, table: str, name: str, start: int, end: int, tid: int, correlation: int, **more: int) -> None:
+        """`hpcprof export` writes the calls of every interface, with their names and times alone."""
+        if table not in CATEGORIES:
+            return self._trace.skip("calls that an export added for Trace Compass")
+        if TABLES[table].has("waits"):
+            more |= {"correlation": correlation, "waits": waits(name)}
+        return self._process.row(table, start=start, end=end, name=name, tid=tid, **more)
 
     def expect(self, api: str, correlation: int, request: Request) -> None:
         self._requests[api, correlation] = request
@@ -66,7 +78,8 @@ class Rows:
                 values |= {f"{part}_{axis}": size for axis, size in zip("xyz", sizes, strict=True)}
             self._process.row("kernel_dispatch", **values, correlation=correlation, name=kernel_name(request.kernel))
         elif request.direction is not None:
-            values |= {"name": "fill" if request.direction == Direction.FILL else "copy", "bytes": request.bytes}
+            name = request.label or ("fill" if request.direction == Direction.FILL else "copy")
+            values |= {"name": name, "bytes": request.bytes}
             self._process.row("memory_copy", **values, correlation=correlation, direction=request.direction)
             request.bytes = 0  # a call that takes several operations has its size once
         else:
@@ -110,8 +123,17 @@ class Rows:
         part.libraries = {name: str(environment[key]) for key, name in _VERSIONS.items() if key in environment}
         if isinstance(rank := environment.get("rank"), int):
             part.rank = rank
+        if "hpcprof_version" in environment:
+            self._take_as_exported(environment)
         part.dropped = sum(streams.discarded.values())
         streams.discarded.clear()  # of several processes, the first takes the count
+
+    def _take_as_exported(self, environment: Mapping[str, object]) -> None:
+        """Its ranks are aligned already, and it says how long each lasted."""
+        part = self._process.part
+        part.clock, part.libraries = f"the export's, at {part.wall_offset_ns}", {}
+        if isinstance(start := environment.get("start_ns"), int) and isinstance(end := environment.get("end_ns"), int):
+            part.first_ns, part.last_ns = min(part.first_ns, start), max(part.last_ns, end)
 
     def _marker(self, start: int, end: int, name: str, tid: int, **more: int) -> None:
         self._process.row("marker_api", start=start, end=end, name=name, tid=tid, source=MarkerSource.ROCTX, **more)
