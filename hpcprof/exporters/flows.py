@@ -17,7 +17,7 @@ def _id(*parts: int) -> int:
 
 
 class Flows:
-    """An arrow leaves with the beginning of an event, and arrives with the end of one: a receive may begin first."""
+    """Takes a rank's events in order of start: `leaving` at each one's beginning, and the others at its end."""
 
     def __init__(self, source: Source) -> None:
         self._rank = source.rank
@@ -40,11 +40,12 @@ class Flows:
             return [_id(_DEVICE_MESSAGE, m.comm, m.comm_rank, m.peer, m.seq, m.bytes) for m in sends]
         return []
 
-    def arriving(self, event: Event) -> list[int]:
+    def received(self, event: Event) -> list[int]:
         if event.table == "mpi_api" and self._has_peers:
             return [_id(_MESSAGE, m.comm, m.peer, self._rank, m.tag, m.seq, m.bytes) for m in messages.received(event)]
-        if event.table not in DEVICE_WORK:
-            return []
         receives = (call for call in getattr(event, "calls", ()) if call.role == Role.RECEIVE)
-        found = [_id(_DEVICE_MESSAGE, m.comm, m.peer, m.comm_rank, m.seq, m.bytes) for m in receives]
-        return [*found, _id(_LAUNCH, self._rank, event.pid, event.correlation)] if event.correlation else found
+        return [_id(_DEVICE_MESSAGE, m.comm, m.peer, m.comm_rank, m.seq, m.bytes) for m in receives]
+
+    def launched(self, event: Event) -> list[int]:
+        is_work = event.table in DEVICE_WORK and event.correlation
+        return [_id(_LAUNCH, self._rank, event.pid, event.correlation)] if is_work else []

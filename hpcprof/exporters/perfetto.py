@@ -80,18 +80,29 @@ class _Process:
             getattr(packet.interned_data, kind).add(iid=number, name=text)
         return number
 
+    def _event(self, track: int, time: int, kind: Any, name: str = "", category: str = "") -> Any:
+        packet = self._packet()
+        packet.timestamp, event = time, packet.track_event
+        event.type, event.track_uuid = kind, track
+        if name:
+            event.name_iid = self._intern(packet, "event_names", name)
+            event.category_iids.append(self._intern(packet, "event_categories", category))
+        return packet
+
     def _slice(self, edge: Edge) -> None:
         if (key := (edge.place, edge.lane)) not in self._tracks:  # Perfetto draws tracks of one name as one
             self._tracks[key] = self._new_track(self._titles.of(edge.place), edge.place.kind).uuid
-        packet = self._packet()
-        packet.timestamp, event = edge.time, packet.track_event
-        event.track_uuid = self._tracks[key]
+        at = self._tracks[key], edge.time
         if not edge.begins:
-            event.type = _EVENT.TYPE_SLICE_END
-            event.terminating_flow_ids.extend(self._flows.arriving(edge.event))
+            # Perfetto points an arrow at the slice that began later, and a receive often begins first.
+            if arrivals := self._flows.received(edge.event):
+                packet = self._event(*at, _EVENT.TYPE_INSTANT, "received", "arrival")
+                packet.track_event.terminating_flow_ids.extend(arrivals)
+            packet = self._event(*at, _EVENT.TYPE_SLICE_END)
+            packet.track_event.terminating_flow_ids.extend(self._flows.launched(edge.event))
             return
-        event.type, event.name_iid = _EVENT.TYPE_SLICE_BEGIN, self._intern(packet, "event_names", edge.event.name)
-        event.category_iids.append(self._intern(packet, "event_categories", edge.event.table))
+        packet = self._event(*at, _EVENT.TYPE_SLICE_BEGIN, edge.event.name, edge.event.table)
+        event = packet.track_event
         event.flow_ids.extend(self._flows.leaving(edge.event))
         for name, value in self._source.details(edge.event):
             if name != "site":
@@ -108,9 +119,7 @@ class _Process:
                 track = self._new_track(self._pool_title(*pool), "memory")
                 track.counter.unit = track.counter.UNIT_SIZE_BYTES
                 tracks[pool] = track.uuid
-            packet = self._packet()
-            packet.timestamp, event = time, packet.track_event
-            event.type, event.track_uuid, event.counter_value = _EVENT.TYPE_COUNTER, tracks[pool], held[pool]
+            self._event(tracks[pool], time, _EVENT.TYPE_COUNTER).track_event.counter_value = held[pool]
 
         def count(row: Event) -> tuple[int, int, int]:
             pool = row.pid, row.device, row.space

@@ -87,7 +87,7 @@ class _Writer:
     def _half(self, time: int, begins: bool, name: str, thread: int, number: int, event: Event | None) -> None:
         begin, end = ("_begin", "_end") if name.startswith("hsa") else ("Begin", "End")
         if begins:
-            truth = (event.name, event.table) if event else ("", "")
+            truth = (event.name, event.table) if event else ("none", "none")
             self._trace.write(time, name + begin, _CALL, thread, 0, 0, number, "", *truth, "")
         else:
             self._trace.write(time, name + end, {}, thread, 0, 0, number, "")

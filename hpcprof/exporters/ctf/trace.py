@@ -26,16 +26,17 @@ class Trace:
         self._source = source
         self._offset_ns = max(selection.wall_zero_ns or 0, _NO_WALL_CLOCK_NS)
         self._context = context
-        self._types: dict[str, tuple[int, Fields, list[str]]] = {}
+        self._types: dict[tuple[str, bool], tuple[int, Fields, list[str]]] = {}
         self._packets: dict[str, tuple[bytearray, list[int]]] = {}  # by stream: events, and their first and last times
 
     def write(self, time: int, name: str, fields: Fields, *values: Any, stream: str = "events") -> None:
         """`name` is an identifier, and `values` are the context's and then the fields'. Times may not fall."""
-        if name not in self._types:
-            self._types[name] = len(self._types), fields, [*self._context.values(), *fields.values()]
+        # For an empty text, Babeltrace 2.0 shows that of an earlier event of the type. So those get their own type.
+        if (key := (name, values[-1] == "")) not in self._types:
+            self._types[key] = len(self._types), fields, [*self._context.values(), *fields.values()]
         if stream not in self._packets:
             self._packets[stream] = bytearray(), [time, time]
-        (number, _, codes), (data, times) = self._types[name], self._packets[stream]
+        (number, _, codes), (data, times) = self._types[key], self._packets[stream]
         data += _EVENT_HEAD.pack(number, time)
         for code, value in zip(codes, values, strict=True):
             data += value.encode() + b"\0" if code == "s" else struct.pack("<" + code, value)
@@ -72,7 +73,7 @@ class Trace:
         context = f"    event.context := {_structure(self._context)}\n" if self._context else ""
         events = "".join(
             f'event {{\n    stream_id = 0; id = {number}; name = "{name}";\n    fields := {_structure(fields)}\n}};\n'
-            for name, (number, fields, _) in self._types.items()
+            for (name, _), (number, fields, _) in self._types.items()
         )
         return f"""/* CTF 1.8 */
 trace {{

@@ -14,6 +14,7 @@ const byId = (id) => document.getElementById(id);
 
 // A point in time, with the digits to tell it from one that is `step` away.
 function moment(ns, step) {
+  if (!ns) return "0";
   const power = ns >= 1e9 ? 3 : ns >= 1e6 ? 2 : ns >= 1e3 ? 1 : 0;
   const decimals = Math.max(0, 3 * power - Math.floor(Math.log10(Math.max(step, 1))));
   return `${(ns / 1000 ** power).toFixed(decimals)} ${["ns", "us", "ms", "s"][power]}`;

@@ -76,8 +76,8 @@ class Lanes {
         return literal(event.name.length > room ? `${event.name.slice(0, room - 1)}\u2026` : event.name);
       };
       return {
-        type: "bar", orientation: "h", name: label, yaxis: "y2", base, x, width: kind === "wait" ? 0.5 : 0.9,
-        y: own.map((event) => event.lane.top + event.level + (kind === "wait" ? 0.7 : 0.5)),
+        type: "bar", orientation: "h", name: label, yaxis: "y2", base, x, width: kind === "wait" ? 0.4 : 0.9,
+        y: own.map((event) => event.lane.top + event.level + (kind === "wait" ? 0.88 : 0.5)),
         marker: {
           color: colour, pattern: hatched(colour, pattern ?? ""),
           line: { color: themed("paper"), width: x.map((length) => (length > 4 * pixel ? 0.7 : 0)) },
@@ -92,12 +92,12 @@ class Lanes {
   // From the late rank, at the moment that it arrived, to the end of the wait.
   arrows(events, from, to) {
     const [x, y] = [[], []];
-    const long = events.filter((event) => event.kind === "wait" && event.length > (to - from) / 50);
+    const long = events.filter((event) => event.kind === "wait" && event.length > (to - from) / 25);
     for (const wait of long.slice(0, MOST_ARROWS)) {
       const late = this.find(wait.late, wait.lane.name);
       if (!late) continue;
       x.push(wait.start + wait.length, wait.start + wait.length, null);
-      y.push(late.top + 0.5, wait.lane.top + 0.7, null);
+      y.push(late.top + 0.5, wait.lane.top + 0.88, null);
     }
     return x.length ? [{
       type: "scatter", mode: "lines+markers", name: "the late rank arrives", yaxis: "y2", x, y, hoverinfo: "skip",
@@ -106,7 +106,10 @@ class Lanes {
   }
 
   axis(late) {
-    const label = (lane) => (late.includes(lane.rank) ? `<b>late: ${lane.rank} ${lane.name}</b>` : `${lane.rank} ${lane.name}`);
+    const label = (lane) => {
+      const rank = `<b>${late.includes(lane.rank) ? "late: " : ""}rank ${lane.rank}</b>`;
+      return `${this.lanes.find((first) => first.rank === lane.rank) === lane ? rank : ""} ${lane.name}`;
+    };
     return {
       range: [this.height, -0.3], showgrid: false,
       tickvals: this.lanes.map((lane) => lane.top + 0.5), ticktext: this.lanes.map(label),

@@ -9,7 +9,7 @@ const MEASURES = {
 };
 const KEYS = { "+": "in", "=": "in", "-": "out", ArrowLeft: "left", ArrowRight: "right", 0: "all", Home: "all" };
 const SHORTEST_VIEW_NS = 100;
-const LANE_PIXELS = 17;
+const LANE_PIXELS = 19;
 
 class Timeline {
   constructor(data) {
@@ -82,11 +82,11 @@ class Timeline {
     const pixels = mapPixels + lanePixels + 24;
     const traces = [
       ...(shares ? [this.heatMap(shares, mapPixels)] : []),
-      ...this.lanes.traces(drawn, from, to, Math.max(this.chart.clientWidth - 200, 200)),
+      ...this.lanes.traces(drawn, from, to, Math.max(this.chart.clientWidth - 250, 200)),
       ...this.lanes.arrows(drawn, from, to),
     ];
     await plot("timeline-chart", traces, {
-      height: pixels + 90, margin: { l: 120, r: 80, t: 30, b: 60 }, barmode: "overlay", showlegend: true,
+      height: pixels + 90, margin: { l: 170, r: 80, t: 30, b: 60 }, barmode: "overlay", showlegend: true,
       dragmode: byId("drag-pans").checked ? "pan" : "zoom", shapes: this.shapes(),
       legend: { orientation: "h", x: 0, y: -8 / pixels, yanchor: "top", itemclick: false, itemdoubleclick: false },
       xaxis: axis({ range: [from, to], fixedrange: false, anchor: "free", position: 1, side: "top", ...ticks(from, to, moment) }),
