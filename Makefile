@@ -9,7 +9,7 @@ NATIVE := $(shell find hpcprof src_cpp tests analysis -name '*.[ch]pp' -o -name 
 # The demo and the tests run on one machine, with the MPI that pip installed.
 MPIEXEC := "$(BIN)/mpiexec" -iface lo
 
-.PHONY: help demo test lint format benchmark benchmark-import gpu-check gpu-check-prepare clean
+.PHONY: help demo test lint format benchmark benchmark-import benchmark-page gpu-check gpu-check-prepare clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -42,6 +42,12 @@ benchmark: $(VENV)/test.installed ## Measure the cost of a region, of a long job
 benchmark-import: $(VENV)/test.installed ## Measure an import's memory, and its speed on the PyTorch traces in TRACES
 	"$(BIN)/python" analysis/benchmarks/import_memory.py
 	"$(BIN)/python" analysis/benchmarks/import_speed.py "$(TRACES)"
+
+benchmark-page: $(VENV)/test.installed demo ## Measure the page of a job of 4,096 ranks against the demo's
+	rm -rf build/large
+	"$(BIN)/python" analysis/benchmarks/generate_job.py build/large --ranks 4096 --steps 20 --ranks-per-node 8
+	"$(BIN)/hpcprof" merge build/large >/dev/null
+	"$(BIN)/python" analysis/benchmarks/page_speed.py build/demo build/large
 
 gpu-check: ## On a node with a GPU: record programs whose counts are known, and print a pass or fail table
 	@PYTHONPATH=analysis $(PYTHON) -m gpu_check.start check

@@ -56,7 +56,7 @@ def test_detail_is_bounded_and_has_the_worst_instance(tmp_path, monkeypatch, who
     report = job.report()
     timeline, (finding,) = report["timeline"], report["findings"]
     (focus,) = timeline["focus"]
-    assert (focus["late_ranks"], focus["start_ns"]) == ([13], finding["at_ns"])
+    assert (focus["ranks"], focus["late"], focus["start_ns"]) == ([13], True, finding["at_ns"])
     assert focus["end_ns"] == focus["start_ns"] + 300 * MS == ends[200] - 1200
     assert len(timeline["ranks"]) == 12 and 13 in [rank["rank"] for rank in timeline["ranks"]]
     assert sum(len(rank["start_ns"]) for rank in timeline["ranks"]) <= 480 * whole_run + 2 * 240
@@ -67,3 +67,17 @@ def test_detail_is_bounded_and_has_the_worst_instance(tmp_path, monkeypatch, who
         promised = set(ends[inside & (1000 + np.arange(300) > window["longest_left_out_ns"])].tolist())
         for rank in timeline["ranks"]:
             assert promised <= set(np.add(rank["start_ns"], rank["length_ns"]).tolist())
+
+
+def test_a_finding_without_a_rank_leads_to_the_one_that_was_late_then(tmp_path):
+    job = HandmadeJob(tmp_path, 4, end=400 * MS)
+    ends = np.arange(1, 9) * 50 * MS
+    for rank in job:
+        late = np.arange(8) % 4 == rank.rank
+        rank.collective(
+            ends - np.where(late, 1, 30 + 10 * (np.arange(8) == 6) - rank.rank) * MS, ends, seq=np.arange(8)
+        )
+    report = job.report()
+    assert [finding["rank"] for finding in report["findings"]] == [None]
+    expected = {"finding": 0, "start_ns": 310 * MS, "end_ns": 349 * MS, "ranks": [2], "late": True}
+    assert report["timeline"]["focus"] == [expected]

@@ -108,20 +108,26 @@ def describe(results: Results, report: Report, workers: Workers, edges: Array, h
             for at, window in enumerate(windows)
         ],
         "focus": [
-            {"finding": each.finding, "start_ns": each.start_ns, "end_ns": each.end_ns, "late_ranks": each.late[:16]}
+            {
+                "finding": each.finding,
+                "start_ns": each.start_ns,
+                "end_ns": each.end_ns,
+                "ranks": each.ranks[:16],
+                "late": each.late,
+            }
             for each in chosen
         ],
     }
 
 
 def _find_waiters(slices: _WaitSlices, chosen: list[foci.Focus], mail: Mail) -> list[foci.Focus]:
-    for focus in (focus for focus in chosen if focus.finding is not None and not focus.waiting):
+    for focus in (focus for focus in chosen if focus.late and not focus.waiting):
         at = (focus.start_ns + focus.end_ns) // 2
-        pieces = slices.between(at, at, mail)
-        if focus.late:
-            pieces = (waits[waits["late"] == focus.late[0]] for waits in pieces)
+        # A finding that names no rank begins with its longest wait.
+        key, value = ("late", focus.ranks[0]) if focus.ranks else ("start", focus.start_ns)
+        pieces = (waits[waits[key] == value] for waits in slices.between(at, at, mail))
         longest = np.sort(_Window(at, at, 0).longest(pieces, _WAIT, _MOST_WAITERS))
-        focus.waiting, focus.late = longest["rank"].tolist(), focus.late or longest["late"][:1].tolist()
+        focus.waiting, focus.ranks = longest["rank"].tolist(), focus.ranks or longest["late"][:1].tolist()
     return chosen
 
 

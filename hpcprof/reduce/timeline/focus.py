@@ -1,11 +1,20 @@
 """Chooses the times and the ranks whose single events are worth the room."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hpcprof.reduce.results import Report
 
 MOST_FINDINGS = 5
 _MOST_RANKS = 12
+_OF_LATE_RANKS = (
+    "straggler",
+    "slow_ranks",
+    "slow_host",
+    "moving_straggler",
+    "scattered_waiting",
+    "setup_waiting",
+    "stall",
+)
 _ALL_RANKS = 16  # a job of up to this many has no rank left out
 
 
@@ -14,8 +23,9 @@ class Focus:
     finding: int | None  # its place in the report's list; None for the end of a job that died
     start_ns: int
     end_ns: int
-    late: list[int]
-    waiting: list[int]
+    ranks: list[int]  # those that it is about
+    late: bool  # whether they made others wait
+    waiting: list[int] = field(default_factory=list)
 
 
 def of_report(report: Report, bin_ns: int) -> list[Focus]:
@@ -26,13 +36,16 @@ def of_report(report: Report, bin_ns: int) -> list[Focus]:
         if finding["kind"] == "hang":
             hang = report["hang"]
             late = hang["missing_ranks"] or hang["cycle"]
-            found.append(Focus(number, hang["since_ns"], max(end, hang["since_ns"]), late, hang["waiting_ranks"]))
+            found.append(Focus(number, hang["since_ns"], max(end, hang["since_ns"]), late, True, hang["waiting_ranks"]))
         elif (at := finding["at_ns"]) is not None:
-            late = [] if finding["rank"] is None else [finding["rank"]]
-            found.append(Focus(number, at, at + (_length(report, finding) or bin_ns), late, []))
+            ranks = [] if finding["rank"] is None else [finding["rank"]]
+            until = at + (_length(report, finding) or bin_ns)
+            found.append(Focus(number, at, until, ranks, finding["kind"] in _OF_LATE_RANKS))
     if not report["endings"][0]["normal"]:
         first = report["endings"][0]
-        found.append(Focus(None, max(0, first["first_end_ns"] - bin_ns), first["first_end_ns"], first["ranks"][:1], []))
+        found.append(
+            Focus(None, max(0, first["first_end_ns"] - bin_ns), first["first_end_ns"], [first["first_rank"]], False)
+        )
     return found
 
 
@@ -53,9 +66,9 @@ def ranks_in_detail(report: Report, foci: list[Focus]) -> list[int]:
     if len(ranks) <= _ALL_RANKS:
         return ranks
     wanted = [
-        *(rank for focus in foci for rank in focus.late[:1]),
+        *(rank for focus in foci for rank in focus.ranks[:1]),
         *(rank for focus in foci for rank in focus.waiting[:1]),
-        *(rank for focus in foci for rank in (*focus.late[1:2], *focus.waiting[1:3])),
+        *(rank for focus in foci for rank in (*focus.ranks[1:2], *focus.waiting[1:3])),
         *(straggler["rank"] for straggler in report["stragglers"][:2]),
         *(ranks[step * (len(ranks) - 1) // (_MOST_RANKS - 1)] for step in range(_MOST_RANKS)),
     ]

@@ -94,7 +94,7 @@ class Timeline {
         visible: Boolean(shares), domain: [1 - Math.max(mapPixels, 1) / pixels, 1], autorange: "reversed", showgrid: false,
         title: { text: "all ranks" }, ...ticks(0, this.data.size - 1, String, 4),
       }),
-      yaxis2: axis({ domain: [0, lanePixels / pixels], ...this.lanes.axis(this.focus?.late_ranks ?? []) }),
+      yaxis2: axis({ domain: [0, lanePixels / pixels], ...this.lanes.axis(this.focus?.late ? this.focus.ranks : []) }),
     }, { doubleClick: false });
     this.listen();
     this.tell(inView, drawn);
@@ -140,10 +140,10 @@ class Timeline {
       covered = Math.max(covered, end_ns);
     }
     if (!this.focus || this.focus.end_ns < from || this.focus.start_ns > to) return shapes;
-    const late = this.focus.late_ranks.map((rank) => this.lanes.extent(rank)).filter(Boolean);
+    const own = this.focus.ranks.map((rank) => this.lanes.extent(rank)).filter(Boolean);
     const frame = { line: { width: 2, color: themed("ink"), dash: "dash" } };
     const [start, end] = [Math.max(this.focus.start_ns, from), Math.min(this.focus.end_ns, to)];
-    return [...shapes, ...(late.length ? late : [[-0.3, this.lanes.height]]).map((rows) => band(start, end, rows, frame))];
+    return [...shapes, ...(own.length ? own : [[-0.3, this.lanes.height]]).map((rows) => band(start, end, rows, frame))];
   }
 
   // Says what is left out, since a gap would otherwise pass for idle time.
