@@ -23,7 +23,7 @@ def main(arguments: list[str]) -> int:
     try:
         if arguments and arguments[0] not in (*COMMANDS, *_HELP_FLAGS, "--version") and not asks_for_help:
             run.become_supervisor(arguments)
-        parsed = _parser().parse_args(arguments)
+        parsed = _parser(arguments[0] if arguments else "").parse_args(arguments)
         with _tuned_for_arrays() if parsed.command in _ARRAY_COMMANDS else contextlib.nullcontext():
             status: int = importlib.import_module(f"hpcprof.cli.{parsed.command}").run(parsed)
         sys.stdout.flush()
@@ -53,7 +53,8 @@ def _tuned_for_arrays() -> Iterator[None]:
             del os.environ["OPENBLAS_NUM_THREADS"]
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(wanted: str) -> argparse.ArgumentParser:
+    """Loads the other commands only where they may have to be listed."""
     parser = argparse.ArgumentParser(
         prog="hpcprof",
         description="Record with `srun hpcprof -o DIR ./app`, then see where the time went with `hpcprof merge DIR`.",
@@ -61,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"hpcprof {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name in ("run", *COMMANDS):
+    for name in (wanted,) if wanted in COMMANDS else ("run", *COMMANDS):
         module = importlib.import_module(f"hpcprof.cli.{name}")
         module.add_arguments(commands.add_parser(name, help=module.HELP, description=module.HELP))
     return parser

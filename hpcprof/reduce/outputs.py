@@ -34,7 +34,7 @@ def fingerprint(directory: Path) -> str:
     return digest.hexdigest()
 
 
-def write_outputs(directory: Path, report: Report, html: str, sources: str) -> None:
+def write_outputs(directory: Path, report: Report, html: bytes, sources: str) -> None:
     text = _as_json(report)
     try:
         with (
@@ -43,7 +43,7 @@ def write_outputs(directory: Path, report: Report, html: str, sources: str) -> N
             _replacing(directory / REPORT_JSON) as data,
         ):
             data.write_bytes(text)
-            page.write_text(html, encoding="utf-8")
+            page.write_bytes(html)
             _write_merged(merged, report, sources, _digest(text))
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else " ".join(str(error).split())

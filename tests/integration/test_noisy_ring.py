@@ -24,4 +24,4 @@ def test_the_job_the_recorder_and_the_merge_go_on_and_the_report_tells(program, 
     assert ranks_in(tmp_path)[0].counts("mpi_api")["MPI_Allreduce"] == 50
     assert report["elapsed_ns"] < 10**12 and report["recording"]["dropped"] < 10**12
     assert any(text.startswith("Rank 1: ") and "overwrote its ring" in text for text in report["warnings"])
-    assert "overwrote" in as_text(report) and "overwrote" in as_html(report)
+    assert "overwrote" in as_text(report) and b"overwrote" in as_html(report)

@@ -187,7 +187,7 @@ def test_names_stay_text(opened, folder):
         wait_until(lambda: shown in page.find("#timeline-chart .hoverlayer").get_attribute("textContent"), 20)  # noqa: B023
     assert page.browser.execute_script("return [document.images.length, document.scripts.length]") == [0, 3]
     assert "</script><img" in page.browser.title
-    assert not re.search("\x1b|<img src=x", (folder / "report.html").read_text().partition("<script>")[0])
+    assert not re.search("\x1b|<img src=x", (folder / "report.html").read_text().partition("<script nonce")[0])
 
 
 def test_dark_mode_redraws_the_charts(opened, folder):
@@ -229,8 +229,8 @@ def test_a_hung_job(opened, tmp_path):
 def test_a_run_with_no_events(opened, tmp_path, monkeypatch, has_plotly):
     report = HandmadeJob(tmp_path, 1).report()
     if not has_plotly:
-        monkeypatch.setattr(page_module, "_plotly", str)
-    (tmp_path / "report.html").write_text(page_module.as_html(report))
+        monkeypatch.setattr(page_module, "_plotly", bytes)
+    (tmp_path / "report.html").write_bytes(page_module.as_html(report))
     (tmp_path / "report.json").write_text(json.dumps(report))
     text = opened(tmp_path).find("main").text
     assert "No events were recorded" in text and ("No chart" in text) != has_plotly

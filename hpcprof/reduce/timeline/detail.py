@@ -1,7 +1,7 @@
 """Reads the chosen ranks again, for the longest events and waits in each of a few windows of time."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -45,6 +45,7 @@ class _Window:
     start_ns: int
     end_ns: int
     room: int  # for events
+    is_whole: bool = False  # the whole run, which is then short enough to hold
     left_out: int = 0
     longest_left_out_ns: int = 0
 
@@ -52,14 +53,15 @@ class _Window:
         """Of the rows that touch it. Ties go by the rows' content, so their order does not matter."""
         kept = np.empty(0, dtype)
         for rows in pieces:
-            kept = np.concatenate([kept, rows[(rows["end"] >= self.start_ns) & (rows["start"] <= self.end_ns)]])
+            touching = (rows["end"] >= self.start_ns) & (rows["start"] <= self.end_ns)
+            kept = np.concatenate([kept, rows.compress(touching)])
             if len(kept) > room:
                 lengths = kept["end"] - kept["start"]
                 too_long = int(np.partition(lengths, -room - 1)[-room - 1])
-                tied = np.sort(kept[lengths == too_long])
+                tied = _in_order(kept.compress(lengths == too_long))
                 self.left_out += len(kept) - room
                 self.longest_left_out_ns = max(self.longest_left_out_ns, too_long)
-                kept = np.concatenate([kept[lengths > too_long], tied])[:room]
+                kept = np.concatenate([kept.compress(lengths > too_long), tied])[:room]
         return kept
 
 
@@ -133,7 +135,7 @@ def _find_waiters(slices: _WaitSlices, chosen: list[foci.Focus], mail: Mail) -> 
 
 def _windows(report: Report, chosen: list[foci.Focus], rows: int) -> list[_Window]:
     end = max(rank["end_ns"] for rank in report["ranks"])
-    whole = [_Window(0, end, _RUN_EVENTS)] if rows <= _MOST_RUN_ROWS else []
+    whole = [_Window(0, end, _RUN_EVENTS, is_whole=True)] if rows <= _MOST_RUN_ROWS else []
     if rows <= _RUN_EVENTS:
         return whole
     fitting = end * _WINDOW_EVENTS // rows // 4  # on each side, were the events spread evenly, with half to spare
@@ -164,15 +166,17 @@ def _read_rank(
     windows: list[_Window], item: tuple[RankFile, ClockMap, list[int]], mail: Mail
 ) -> tuple[Array, dict[int, str], list[_Window]]:
     file, clock, rooms = item
-    own = [_Window(window.start_ns, window.end_ns, room) for window, room in zip(windows, rooms, strict=True)]
+    own = [replace(window, room=room) for window, room in zip(windows, rooms, strict=True)]
     try:
         with RankReader(file.path) as reader:
             tables = [table for table in _TABLES if reader.row_count(table)]
             kept = [np.empty(0, _EVENT)]
-            for window in own:
-                shares = _shares(window.room, dict(enumerate(map(reader.row_count, tables))))
-                for at, table in enumerate(tables):
-                    kept.append(window.longest(_events(reader, clock, table, window), _EVENT, shares[at]))
+            shares = [_shares(window.room, dict(enumerate(map(reader.row_count, tables)))) for window in own]
+            for at, table in enumerate(tables):
+                whole = list(_events(reader, clock, table, own[0])) if own[0].is_whole else None
+                for window, share in zip(own, shares, strict=True):
+                    pieces = _events(reader, clock, table, window) if whole is None else whole
+                    kept.append(window.longest(pieces, _EVENT, share[at]))
             reader.take_losses()  # the report has told of them
             events = _distinct(np.concatenate(kept))
             texts = {name: shortened(reader.names[name], _NAME_LENGTH) for name in np.unique(events["name"]).tolist()}
@@ -193,15 +197,19 @@ def _events(reader: RankReader, clock: ClockMap, table: str, window: _Window) ->
 
 
 def _read_waits(slices: _WaitSlices, ranks: list[int], windows: list[_Window], mail: Mail) -> tuple[Array, list[int]]:
-    own = [_Window(window.start_ns, window.end_ns, window.room // 4) for window in windows]
+    own = [replace(window, room=window.room // 4) for window in windows]
     kept = [each.longest(slices.between(each.start_ns, each.end_ns, mail, ranks), _WAIT, each.room) for each in own]
     return _distinct(np.concatenate(kept)), [each.left_out for each in own]
 
 
-def _distinct(rows: Array) -> Array:
+def _in_order(rows: Array) -> Array:
     """By start, the longer first."""
     others = [rows[name] for name in (rows.dtype.names or ())[2:]]
-    rows = rows[np.lexsort((*others, -rows["end"], rows["start"]))]
+    return rows.take(np.lexsort((*others, -rows["end"], rows["start"])))
+
+
+def _distinct(rows: Array) -> Array:
+    rows = _in_order(rows)
     distinct: Array = rows[np.append(True, rows[1:] != rows[:-1])[: len(rows)]]
     return distinct
 

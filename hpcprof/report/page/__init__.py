@@ -1,6 +1,5 @@
 """report.html: one file with the text and the tables as markup, and the charts' data and scripts inside it."""
 
-import base64
 import hashlib
 import html
 import importlib.util
@@ -17,14 +16,15 @@ _HERE = Path(__file__).parent
 _SCRIPTS = ("format.js", "tables.js", "plot.js", "charts.js", "lanes.js", "timeline.js", "start.js")
 
 
-def as_html(report: Report) -> str:
-    scripts = [_plotly(), "\n".join(['"use strict";', *((_HERE / name).read_text("utf-8") for name in _SCRIPTS)])]
-    digests = (base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts)
-    # Were a name ever taken for markup, it could neither run nor fetch anything.
-    allowed = " ".join(f"'sha256-{digest}'" for digest in digests)
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; img-src data: blob:; script-src {allowed}"
+def as_html(report: Report) -> bytes:
+    content = body(report)
     data = json.dumps(chart_data(report), separators=(",", ":")).replace("<", "\\u003c")
-    return f"""<!DOCTYPE html>
+    # Were a name ever taken for markup, it could neither run nor fetch anything: it cannot hold its own digest.
+    nonce = hashlib.sha256((content + data).encode()).hexdigest()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; img-src data: blob:; script-src 'nonce-{nonce}'"
+    own = b"\n".join([b'"use strict";', *((_HERE / name).read_bytes() for name in _SCRIPTS)])
+    scripts = (b'<script nonce="%s">%s</script>\n' % (nonce.encode(), script) for script in (_plotly(), own))
+    page = f"""<!DOCTYPE html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
@@ -36,17 +36,14 @@ def as_html(report: Report) -> str:
 {(_HERE / "style.css").read_text("utf-8")}</style>
 </head>
 <body>
-{body(report)}
+{content}
 <script type="application/json" id="chart-data">{data}</script>
-<script>{scripts[0]}</script>
-<script>{scripts[1]}</script>
-</body>
-</html>
 """
+    return b"".join([page.encode(), *scripts, b"</body>\n</html>\n"])
 
 
-def _plotly() -> str:
+def _plotly() -> bytes:
     """Empty where it is not installed, and the page says so. Importing the package would take longer than a merge."""
     spec = importlib.util.find_spec("plotly")
     script = Path(spec.origin).parent / "package_data/plotly.min.js" if spec and spec.origin else None
-    return script.read_text("utf-8") if script and script.is_file() else ""
+    return script.read_bytes() if script and script.is_file() else b""
