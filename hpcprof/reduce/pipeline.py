@@ -99,7 +99,8 @@ def _facts(results: Results, periods: list[int], plan: Plan) -> Facts:
 
 
 def survey_all(workers: Workers, paths: Sequence[Path]) -> Iterator[Survey | RankFileError]:
-    batches = [paths[first : first + BATCH_FILES] for first in range(0, len(paths), BATCH_FILES)]
+    size = min(1 + len(paths) // _MOST_DEFAULT_JOBS, BATCH_FILES)
+    batches = [paths[first : first + size] for first in range(0, len(paths), size)]
     for surveys in workers.map("opening rank files", _survey_batch, batches):
         yield from surveys
 

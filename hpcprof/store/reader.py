@@ -4,7 +4,7 @@ import json
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from types import TracebackType
 from typing import Any, TypeVar
@@ -173,7 +173,7 @@ class RankReader:
             return {column.name: spare[column.name] for column in columns}
         try:
             written = self._written.get((table, number), 0) if TABLES[table].has_intervals else 0
-            rows = self._patiently(self._read_chunk, table, columns, number * size, count)
+            rows = self._patiently(self._read_chunk, table, columns, number * size, count, written)
             # A page of HDF5's index that is out of date has a sound checksum, and hides a chunk.
             if any(
                 written >> _place(table, column.name) & 1 and self._is_blank(table, column, rows) for column in columns
@@ -197,10 +197,14 @@ class RankReader:
         if table != "chunk_index":  # which the chunks themselves make up for
             self._losses.note(table, number, rows, hdf5.explain(error))
 
-    def _read_chunk(self, table: str, columns: list[Column], first: int, count: int) -> Columns:
+    def _read_chunk(self, table: str, columns: list[Column], first: int, count: int, written: int) -> Columns:
+        """`written` has a bit for each column that holds more than its default, or is 0 where that is not known."""
         rows: Columns = {}
         for column in columns:
-            if (dataset := self._dataset(table, column)) is None:
+            if written and not written >> _place(table, column.name) & 1:  # most are, and opening one takes long
+                stored = np.full(count, codec.stored_default(column), column.dtype)
+                rows[column.name] = codec.decode(column, stored, rows.get("start"))
+            elif (dataset := self._dataset(table, column)) is None:
                 rows[column.name] = _defaults(column, count)
             else:
                 stored = hdf5.read_rows(dataset, column.dtype, first, count)
@@ -301,6 +305,7 @@ def _touching(starts: Array, ends: Array, start: int | None, end: int | None) ->
     return keep
 
 
+@cache
 def _place(table: str, name: str) -> int:
     return [column.name for column in TABLES[table].columns].index(name)
 
