@@ -6,6 +6,8 @@ import re
 import signal
 import sys
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -52,22 +54,33 @@ def run(args: argparse.Namespace) -> int:
         raise HpcprofError("--ctf-kind goes with --format ctf")
     kind = OLD_CTF if args.ctf_kind == "rocprof" else FORMATS[args.format]
     ranks = None if args.ranks is None else parse_ranks(args.ranks)
-    destination.check(args.output, kind)
-    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that the clean-up runs
-    try:
+    output = destination.resolved(args.output)
+    destination.check(output, kind)
+    with _exiting_on_signals():
         selection = Selection(args.directory, ranks, Window(args.start, args.end))
         if count := selection.events_if_over(kind.most_events):
             _say(f"hpcprof: {_too_large(selection, kind, count)}", sys.stderr)
-        with destination.replacing(args.output, kind) as partial:
+        with destination.replacing(output, kind) as partial:
             notes = importlib.import_module(f"hpcprof.exporters.{kind.module}").write(selection, partial)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     for warning in selection.warnings:
         _say(f"hpcprof: {warning}", sys.stderr)
     events = counted(selection.exported.total() - selection.exported["pauses"], "event")
     whose = rank_list(file.info.rank for file in selection.files)
-    _say(" ".join([f"Wrote {events} of {whose} to {args.output} ({size(destination.size_of(args.output))}).", *notes]))
+    _say(" ".join([f"Wrote {events} of {whose} to {args.output} ({size(destination.size_of(output))}).", *notes]))
     return 0
+
+
+@contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """So that the clean-up runs. One that is ignored, as under nohup, stays so."""
+    numbers = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, lambda caught, frame: sys.exit(128 + caught))
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _too_large(selection: "Selection", kind: Format, count: int) -> str:

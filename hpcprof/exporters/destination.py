@@ -11,11 +11,19 @@ from pathlib import Path
 from hpcprof.errors import HpcprofError
 from hpcprof.exporters import FORMATS, Format
 
-_CONTENTS = ".hpcprof-export"  # lists the files of a folder
+_CONTENTS = ".hpcprof-export"  # the size and the time of each file in a folder
 
 
 def is_one_file(path: Path, kind: Format) -> bool:
     return kind.file_suffix is not None and path.name.lower().endswith(kind.file_suffix)
+
+
+def resolved(path: Path) -> Path:
+    """What is checked must be what is written, and `missing/../run` does not exist although `run` does."""
+    target = Path(os.path.realpath(path))
+    if target.is_symlink():
+        raise HpcprofError(f"{path} is a link that leads back to itself")
+    return target
 
 
 def check(path: Path, kind: Format) -> None:
@@ -30,19 +38,19 @@ def check(path: Path, kind: Format) -> None:
 
 @contextmanager
 def replacing(path: Path, kind: Format) -> Iterator[Path]:
-    target = path.resolve()
-    partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}")
+    path = resolved(path)
+    partial = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         if not is_one_file(path, kind):
             partial.mkdir()
         yield partial
         check(path, kind)
         if partial.is_dir():
-            (partial / _CONTENTS).write_text(json.dumps(sorted(_files(partial))))
-            _move_folder(partial, target)
+            (partial / _CONTENTS).write_text(json.dumps(_files(partial)))
+            _move_folder(partial, path)
         else:
-            partial.replace(target)
+            partial.replace(path)
     except OSError as error:
         raise HpcprofError(f"{path}: cannot write the export there ({error.strerror or error})") from error
     finally:
@@ -53,7 +61,7 @@ def replacing(path: Path, kind: Format) -> Iterator[Path]:
 
 
 def size_of(path: Path) -> int:
-    return sum((path / name).stat().st_size for name in _files(path)) if path.is_dir() else path.stat().st_size
+    return sum(size for size, _ in _files(path).values()) if path.is_dir() else path.stat().st_size
 
 
 def _move_folder(partial: Path, target: Path) -> None:
@@ -70,14 +78,17 @@ def _move_folder(partial: Path, target: Path) -> None:
         shutil.move(entry, target)
 
 
-def _files(folder: Path) -> set[str]:
+def _files(folder: Path) -> dict[str, list[int]]:
     paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-    return {os.fspath(path.relative_to(folder)) for path in paths} - {_CONTENTS}
+    found = {os.fspath(path.relative_to(folder)): path.lstat() for path in paths}
+    return {name: [status.st_size, int(status.st_mtime)] for name, status in found.items() if name != _CONTENTS}
 
 
 def _holds_only_an_export(folder: Path) -> bool:
+    """And nothing that was edited since."""
     try:
-        return _files(folder) <= set(json.loads((folder / _CONTENTS).read_text()))
+        written = dict(json.loads((folder / _CONTENTS).read_text()))
+        return all(written.get(name) == state for name, state in _files(folder).items())
     except (OSError, ValueError, TypeError):
         return not any(folder.iterdir())
 
@@ -87,4 +98,4 @@ def _is_an_export(file: Path) -> bool:
         return False
     with file.open("rb") as stream:
         head = stream.read(64)
-    return not head or any(kind.signature in head for kind in FORMATS.values() if kind.signature)
+    return not head or any(head.startswith(kind.signature) for kind in FORMATS.values() if kind.signature)

@@ -22,12 +22,9 @@ _EVENT = protos.TrackEvent
 
 
 def write(selection: Selection, path: Path) -> list[str]:
-    uuids = itertools.count(1)
+    uuids = itertools.count(2)
     with path.open("wb") as file:
-        signature = protos.Trace()
-        track = signature.packet.add().track_descriptor
-        track.uuid, track.name = next(uuids), FORMATS["perfetto"].signature.decode()
-        file.write(signature.SerializeToString())
+        file.write(FORMATS["perfetto"].signature)
         for source in selection.sources():
             _Process(source, file, uuids).write()
     return ["Open it at https://ui.perfetto.dev."]
@@ -138,9 +135,8 @@ class _Process:
             sample(count(row), row.start)
 
     def _pool_title(self, pid: int, device: int, space: int) -> str:
-        if space:
-            return f"Kokkos memory in {self._source.texts[space]}"
-        return "memory on no one device" if device < 0 else f"memory on device {device}"
+        title = "memory on no one device" if device < 0 else f"memory on device {device}"
+        return self._titles.in_process(f"Kokkos memory in {self._source.texts[space]}" if space else title, pid)
 
 
 def _field_for(value: Any) -> str:

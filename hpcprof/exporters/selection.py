@@ -79,7 +79,8 @@ class Selection:
         chosen = [file for file in files if ranks is None or any(file.info.rank in span for span in ranks)]
         if not chosen:
             held = rank_list(file.info.rank for file in files)
-            raise HpcprofError(f"{self.job.directory} has none of the ranks that --ranks names; it holds {held}")
+            cause = "".join(f"; left out {error}" for error in self.job.launch.unreadable[:1])
+            raise HpcprofError(f"{self.job.directory} has none of the ranks that --ranks names; it holds {held}{cause}")
         return chosen
 
     def _doubts(self, ranks: list[range] | None) -> Iterator[str]:

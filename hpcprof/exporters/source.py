@@ -52,12 +52,14 @@ class Source:
         self._clock = clock
         self._advance = advance
         self._moved = False
+        self.omissions: list[str] = []  # what a format could not hold, as clauses
 
     def close(self) -> None:
         self.reader.take_losses()
         self.reader.close()
 
     def flaws(self) -> Iterator[str]:
+        yield from self.omissions
         if self.reader.take_losses():
             yield "damaged parts of the file were left out"
         if self._moved:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from hpcprof.exporters.source import DEVICE_WORK, Event, Source
 from hpcprof.store.schema import Named, Scope
 
+_SEARCHED_LANES = 8  # for room inside an open event; any other lane holds one event at a time
+
 
 class Place(NamedTuple):
     kind: str  # "thread", "ranges" (those that need not nest), "stream" or "pauses"
@@ -38,12 +40,15 @@ def place_of(event: Event) -> Place:
 def edges(events: Iterable[Event], where: Callable[[Event], Place] = place_of) -> Iterator[Edge]:
     """In order of time. `events` are in order of start, the longer first."""
     lanes: dict[Place, list[list[int]]] = {}  # each lane is the ends of its open events, outermost first
+    free: dict[Place, list[int]] = {}  # a heap of the empty lanes beyond those that are searched
     ending: list[tuple[int, int, Edge]] = []
 
     def end_until(time: float) -> Iterator[Edge]:
         while ending and ending[0][0] <= time:
             edge = heapq.heappop(ending)[2]
             lanes[edge.place][edge.lane].pop()
+            if edge.lane >= _SEARCHED_LANES:
+                heapq.heappush(free.setdefault(edge.place, []), edge.lane)
             yield edge
 
     for count, event in enumerate(events):
@@ -51,8 +56,12 @@ def edges(events: Iterable[Event], where: Callable[[Event], Place] = place_of) -
         place = where(event)
         own = lanes.setdefault(place, [])
         nests = place.kind != "stream"  # a kernel that runs during another is no part of it
-        fitting = (lane for lane, ends in enumerate(own) if not ends or (nests and ends[-1] >= event.end))
-        if (lane := next(fitting, len(own))) == len(own):
+        searched = enumerate(own[:_SEARCHED_LANES])
+        lane = next((at for at, ends in searched if not ends or (nests and ends[-1] >= event.end)), None)
+        if lane is None and free.get(place):
+            lane = heapq.heappop(free[place])
+        elif lane is None:
+            lane = len(own)
             own.append([])
         own[lane].append(event.end)
         heapq.heappush(ending, (event.end, -count, Edge(event.end, False, event, place, lane)))
@@ -71,10 +80,12 @@ class Titles:
 
     def of(self, place: Place) -> str:
         if place not in self._titles:
-            self._first_pid = self._first_pid or place.pid
-            other = f" of process {place.pid}" if place.pid not in (0, self._first_pid) else ""
-            self._titles[place] = self._title(place) + other
+            self._titles[place] = self.in_process(self._title(place), place.pid)
         return self._titles[place]
+
+    def in_process(self, title: str, pid: int) -> str:
+        self._first_pid = self._first_pid or pid
+        return title if pid in (0, self._first_pid) else f"{title} of process {pid}"
 
     def _title(self, place: Place) -> str:
         if place.kind == "pauses":

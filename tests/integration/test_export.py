@@ -243,3 +243,20 @@ def test_formats_with_nothing_in_the_window_still_open(tangled, tmp_path):
     assert exports.ask_perfetto(export(tangled, "perfetto", tmp_path / "trace", *options), SLICES) == [[]]
     assert list(exports.babeltrace(export(tangled, "ctf", tmp_path / "ctf", *options))) == []
     assert exports.otf2_print(export(tangled, "otf2", tmp_path / "otf2", *options)) == (Counter(), [])
+
+
+@pytest.mark.parametrize("kind", ["barectf", "rocprof"])
+def test_ctf_keeps_what_never_returned_and_what_was_dropped(tmp_path, kind):
+    job = HandmadeJob(tmp_path / "run", 1)
+    job[0].add("mpi_api", "MPI_Recv", [0, 20], [10, 1000], unfinished=[0, 1])
+    job[0].status = {"dropped": 7}
+    job.close()
+    again, _ = imported(tmp_path / "again", export(job.directory, "ctf", tmp_path / "ctf", "--ctf-kind", kind))
+    assert (again.events("mpi_api")["unfinished"].tolist(), again.report()["recording"]["dropped"]) == ([0, 1], 7)
+
+
+def test_otf2_is_whole_after_many_flushes(tmp_path):
+    job = HandmadeJob(tmp_path / "run", 1, end=10**6)
+    job[0].add("marker_api", "step", np.arange(60_000) * 10, np.arange(60_000) * 10 + 5)
+    job.close()
+    assert exports.otf2_print(export(job.directory, "otf2", tmp_path / "out")) == (recorded(job.directory), [])

@@ -173,7 +173,7 @@ def test_a_finding_leads_to_its_worst_instance(opened, folder):
         == 11
     )
     assert 179 * MS in traces["the late rank arrives"]["x"]
-    assert "Every event is drawn" in page.find("#timeline-status").text
+    assert "Every recorded event is drawn" in page.find("#timeline-status").text
 
 
 def test_names_stay_text(opened, folder):
@@ -207,6 +207,18 @@ def test_a_recorded_job(opened, tmp_path):
     run(HPCPROF, "merge", tmp_path)
     page = opened(tmp_path)
     assert len(page.traces("timeline")["MPI call"]["x"]) == page.report["recording"]["events"]
+
+
+def test_time_without_events_does_not_pass_for_idle(opened, tmp_path):
+    job = HandmadeJob(tmp_path, 1)
+    job[0].add("kernel_dispatch", "work", 0, 10)
+    job[0].add("pauses", "--max-size", 100, 900)
+    job[0].status = {"dropped": 3}
+    job.close()
+    run(HPCPROF, "merge", tmp_path)
+    page = opened(tmp_path)
+    assert page.traces("timeline")["no events kept"]["x"] == [800]
+    assert "lost events on rank 0" in page.find("#timeline-status").text
 
 
 def test_a_hung_job(opened, tmp_path):

@@ -55,10 +55,10 @@ def test_a_window_keeps_what_overlaps_unclipped(run):
 def test_a_window_reads_only_its_chunks(run, monkeypatch):
     chunks, read_chunk = [], RankReader._read_chunk
 
-    def spy(reader, table, columns, first, count):
+    def spy(reader, table, columns, first, *rest):
         if table == "kernel_dispatch":
             chunks.append(first)
-        return read_chunk(reader, table, columns, first, count)
+        return read_chunk(reader, table, columns, first, *rest)
 
     monkeypatch.setattr(RankReader, "_read_chunk", spy)
     assert len(run.events("kernel_dispatch", rank=2, start=2_000_000, end=2_000_999)) == 10

@@ -1,11 +1,13 @@
 """The command: what it selects, what it warns of, and what it will not overwrite."""
 
 import re
+import resource
 
 import numpy as np
 import pytest
 from support.exports import export, read_csv
 from support.handmade_job import HandmadeJob
+from support.programs import HPCPROF, run
 
 from hpcprof.exporters import FORMATS, source
 from hpcprof.exporters.selection import Selection
@@ -89,8 +91,19 @@ def test_bad_selections_write_nothing(folder, tmp_path, capsys, options, message
 
 
 def test_only_an_earlier_export_is_replaced(folder, tmp_path, capsys):
+    script, loop = tmp_path / "job.sh", tmp_path / "loop"
+    script.write_text("hpcprof export run")
+    loop.symlink_to(loop)
     before = {path: path.read_bytes() for path in folder.iterdir()}
-    for kind, path in (("perfetto", folder / "rank-0.h5"), ("ctf", folder), ("otf2", folder / "rank-1.h5")):
+    for kind, path in (
+        ("perfetto", folder / "rank-0.h5"),
+        ("ctf", folder),
+        ("otf2", folder / "rank-1.h5"),
+        ("ctf", tmp_path / "typo/../run"),
+        ("csv", tmp_path / "typo/.."),
+        ("perfetto", script),
+        ("perfetto", loop),
+    ):
         export(folder, kind, path, status=1)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
     for _ in range(2):
@@ -111,3 +124,34 @@ def test_a_failure_leaves_the_earlier_export(folder, tmp_path, capsys, monkeypat
     export(folder, "ctf", output, status=1)
     assert "No space left" in said(capsys)
     assert (len(list(output.glob("*/metadata"))), set(tmp_path.iterdir())) == (4, {folder, output})
+
+
+def test_an_edited_export_is_kept(folder, tmp_path):
+    events = export(folder, "csv", tmp_path / "tables") / "events.csv"
+    events.write_text("mine")
+    export(folder, "ctf", tmp_path / "tables", status=1)
+    assert events.read_text() == "mine"
+
+
+@pytest.mark.parametrize(("kind", "events"), [("perfetto", 9000), ("csv", 9000), ("otf2", 9000), ("otf2", 250_000)])
+def test_a_write_that_fails_is_one_line_and_leaves_nothing(tmp_path, kind, events):
+    job = HandmadeJob(tmp_path / "run", 1, end=10 * events)
+    job[0].add("marker_api", "step", np.arange(events) * 10, np.arange(events) * 10 + 5)
+    job.close()
+    done = run(
+        *(HPCPROF, "export", job.directory, "-f", kind, "-o", tmp_path / "out"),
+        status=1,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
+    )
+    assert re.fullmatch(
+        r"(hpcprof: exporting.*\n)*hpcprof: .*cannot write the export there \(File .*large\)\n", done.stderr
+    )
+    assert list(tmp_path.iterdir()) == [job.directory]
+
+
+def test_otf2_says_when_too_many_ranges_overlap(tmp_path, capsys):
+    job = HandmadeJob(tmp_path / "run", 1)
+    job[0].add("marker_api", "request", np.arange(100), 500 + np.arange(100))
+    job.close()
+    export(job.directory, "otf2", tmp_path / "out")
+    assert re.search("more than 64 overlapped.*Wrote 64 events", said(capsys))

@@ -1,4 +1,5 @@
 import base64
+import contextlib
 import errno
 import io
 import os
@@ -8,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from rich.console import Console
 
 from hpcprof.record.options import time_in_ns
 from hpcprof.record.stacks import refusals
 from hpcprof.record.stacks.watch import Progress
 from hpcprof.reduce.analyses.stacks import group_stacks
+from hpcprof.report.render import print_sections
 from hpcprof.report.stack_section import stack_section
 from hpcprof.store.info import OpenCall, RankInfo, Status
 from hpcprof.store.launches import RankFile
@@ -37,10 +38,9 @@ def file(rank, *stacks, problems=(), progress_ns=10 * S, **info):
 
 
 def text(*files):
-    console = Console(file=io.StringIO(), width=80)
-    for block in stack_section({"stacks": group_stacks(files)}):
-        console.print(block)
-    return [line.rstrip() for line in console.file.getvalue().splitlines() if line.strip()]
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        print_sections(stack_section({"stacks": group_stacks(files)}))
+    return [line for line in output.getvalue().splitlines() if line]
 
 
 def test_the_section():

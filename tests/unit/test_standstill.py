@@ -183,9 +183,9 @@ def test_a_compute_phase_that_the_job_has_shown_is_found_without_reading_all(tmp
     stuck_in_collective(job[0], start=12 * SECOND)
     read, original = set(), RankReader._read_chunk
 
-    def noting(reader, table, columns, first, count):
+    def noting(reader, table, columns, first, *rest):
         read.add((table, first))
-        return original(reader, table, columns, first, count)
+        return original(reader, table, columns, first, *rest)
 
     monkeypatch.setattr(RankReader, "_read_chunk", noting)
     assert (named(job) is None) == (phase > SECOND)

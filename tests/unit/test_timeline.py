@@ -39,7 +39,7 @@ def test_shares_are_of_the_recorded_time(tmp_path):
     assert (shares["compute"][1][:2], shares["comm"][1][19:22]) == ([500, 0], [0, 1000, None])
     assert set(shares["mpi"][2]) == {None} and "comm_wait" not in shares
     assert timeline["memory"]["max_bytes"][:6] == [0, 500, 500, 800, 300, 300]
-    assert [len(rank["start_ns"]) for rank in timeline["ranks"]] == [1, 4]
+    assert [len(rank["start_ns"]) for rank in timeline["ranks"]] == [1, 5]
     assert [(each["left_out"], each["end_ns"]) for each in timeline["windows"]] == [(0, 2000)]
 
 
@@ -81,3 +81,14 @@ def test_a_finding_without_a_rank_leads_to_the_one_that_was_late_then(tmp_path):
     assert [finding["rank"] for finding in report["findings"]] == [None]
     expected = {"finding": 0, "start_ns": 310 * MS, "end_ns": 349 * MS, "ranks": [2], "late": True}
     assert report["timeline"]["focus"] == [expected]
+
+
+def test_twins_stay_two_and_a_dead_rank_holds_no_share(tmp_path):
+    job = HandmadeJob(tmp_path, 2, end=2000)
+    job[1].end = 1000
+    for rank in job:
+        rank.add("kernel_dispatch", "twin", [5, 5], [9, 9], stream=[1, 2])
+        rank.add("memory_allocation", "memory", 0, 0, bytes=100)
+    timeline = job.report()["timeline"]
+    assert timeline["ranks"][0]["start_ns"] == [5, 5]
+    assert set(timeline["memory"]["min_bytes"]) == set(timeline["memory"]["mean_bytes"]) == {100}

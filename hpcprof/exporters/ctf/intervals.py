@@ -11,7 +11,7 @@ from hpcprof.exporters.ctf.trace import Trace
 from hpcprof.exporters.selection import Selection
 from hpcprof.exporters.tracks import Edge
 
-_CALL = {"cid": "I", "pid": "I", "tid": "i", "args": "s", "end": "Q", "table": "s"}
+_CALL = {"cid": "I", "pid": "I", "tid": "i", "args": "s", "end": "Q", "unfinished": "B", "table": "s"}
 _FUNCTION = {"correlation_id": "Q", "name": "s"}
 _KERNEL = {"gpu_id": "i", "queue_id": "i", "pid": "I", "kernel_name": "s", "complete_time": "Q", "end": "Q"}
 _COPY = {"pid": "I", "index": "Q", "end": "Q", "name": "s", "bytes": "q", "direction": "B"}
@@ -57,4 +57,4 @@ class _Writer:
                 number = self._functions[api, event.name] = len(self._functions)
                 write(self._first_ns, f"{api}_function_name", _FUNCTION, number, event.name, stream="a_names")
             number, thread = self._functions[api, event.name], self._numbers.thread(edge)
-            write(edge.time, f"{api}_api", _CALL, number, _PID, thread, "", event.end, event.table)
+            write(edge.time, f"{api}_api", _CALL, number, _PID, thread, "", event.end, event.unfinished, event.table)

@@ -6,7 +6,7 @@ from hpcprof.exporters.source import DEVICE_WORK, Event, Source
 from hpcprof.exporters.tracks import Edge, Place, edges
 from hpcprof.store.schema import CATEGORIES
 
-LEFT_OUT = "CTF has no place for allocations or pauses; the calls that allocate are there."
+LEFT_OUT = "CTF has no place for allocations, pauses, or how a rank ended."
 _FIRST_EXTRA_THREAD = 1 << 30  # above any real one
 
 

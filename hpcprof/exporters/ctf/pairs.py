@@ -17,7 +17,8 @@ from hpcprof.exporters.source import DEVICE_WORK, Event, Source
 from hpcprof.exporters.tracks import Edge
 
 _CONTEXT = {"_thread_id": "i", "_queue_id": "i", "_agent_id": "i", "_correlation_id": "Q", "_kernel_name": "s"}
-_CALL = {"_function": "s", "_table": "s", "_kind": "s"}  # with no `kind`, Trace Compass takes the operation's name
+# Where `kind` is empty, Trace Compass takes the operation's own name.
+_CALL = {"_function": "s", "_table": "s", "_unfinished": "B", "_kind": "s"}
 _WORK = {"_kernel_name": "s", "_table": "s", "_bytes": "q", "_direction": "B"}
 _ROCTX = {"_id": "q", "_msg": "s"}
 _ENVIRONMENT = {"tracer_name": "barectf", "rocprofiler_version": "2.0", "roc_tracer_version": "4.1"}
@@ -87,7 +88,7 @@ class _Writer:
     def _half(self, time: int, begins: bool, name: str, thread: int, number: int, event: Event | None) -> None:
         begin, end = ("_begin", "_end") if name.startswith("hsa") else ("Begin", "End")
         if begins:
-            truth = (event.name, event.table) if event else ("none", "none")
+            truth = (event.name, event.table, event.unfinished) if event else ("none", "none", 0)
             self._trace.write(time, name + begin, _CALL, thread, 0, 0, number, "", *truth, "")
         else:
             self._trace.write(time, name + end, {}, thread, 0, 0, number, "")

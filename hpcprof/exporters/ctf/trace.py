@@ -54,6 +54,7 @@ class Trace:
         for stream in list(self._packets):
             self._flush(stream)
         own = {"hpcprof_version": __version__, "rank": source.rank, "start_ns": start}
+        own["dropped"] = source.reader.status.dropped
         own["end_ns"] = max(start, end if source.window.end is None else min(end, source.window.end))
         (self._folder / "metadata").write_text(self._metadata({**environment, **own}), encoding="ascii")
 

@@ -6,39 +6,34 @@ from typing import Any
 import _otf2
 
 from hpcprof.exporters.otf2.definitions import Definitions, Location
+from hpcprof.exporters.otf2.library import Library
 from hpcprof.exporters.otf2.mpi import MpiRecords
 from hpcprof.exporters.selection import Selection
 from hpcprof.exporters.source import Source
 from hpcprof.exporters.tracks import Edge, Place, Titles, edges, place_of
 
-_EVENT_CHUNK_BYTES, _DEFINITION_CHUNK_BYTES = 1 << 18, 1 << 22
+_MOST_LANES = 64  # each is two files, and a chunk of memory
 
 
 def write_archive(selection: Selection, path: Path) -> None:
-    chunks = _EVENT_CHUNK_BYTES, _DEFINITION_CHUNK_BYTES
-    archive = _otf2.Archive_Open(
-        str(path), "traces", _otf2.FILEMODE_WRITE, *chunks, _otf2.SUBSTRATE_POSIX, _otf2.COMPRESSION_NONE
-    )
-    callbacks = _otf2.FlushCallbacks(pre_flush=lambda *_: _otf2.FLUSH, post_flush=None)  # must outlive the archive
-    _otf2.Archive_SetFlushCallbacks(archive, callbacks, None)
-    _otf2.Archive_SetSerialCollectiveCallbacks(archive)
-    _otf2.Archive_SetCreator(archive, "hpcprof")
+    library = Library(path)
+    archive, definitions = library.archive, Definitions()
     _otf2.Archive_OpenEvtFiles(archive)
     _otf2.Archive_OpenDefFiles(archive)
-    definitions = Definitions()
     processes = {file.info.rank: number for number, file in enumerate(selection.files)}
     for source in selection.sources():
         definitions.processes.append((source.rank, source.host))
-        _Process(archive, definitions, source, processes).write()
+        _Process(library, definitions, source, processes).write()
     _otf2.Archive_CloseEvtFiles(archive)
     _otf2.Archive_CloseDefFiles(archive)
     definitions.write(_otf2.Archive_GetGlobalDefWriter(archive), selection.wall_zero_ns)
-    _otf2.Archive_Close(archive)
+    library.close()
 
 
 class _Process:
-    def __init__(self, archive: Any, definitions: Definitions, source: Source, processes: dict[int, int]) -> None:
-        self._archive = archive
+    def __init__(self, library: Library, definitions: Definitions, source: Source, processes: dict[int, int]) -> None:
+        self._library = library
+        self._archive = library.archive
         self._definitions = definitions
         self._source = source
         self._number = processes[source.rank]
@@ -51,15 +46,27 @@ class _Process:
         # Messages are addressed to a rank's main location.
         if call := next(source.rows("mpi_api", source.window), None):
             self._writer(place_of(call), 0)
+        left_out = 0
         for edge in edges(source.events()):
+            if edge.lane >= _MOST_LANES:
+                left_out += edge.begins
+                source.counts[edge.event.table] -= edge.begins
+                continue
             self._edge(edge)
+            self._library.check()
             definitions.first_ns = edge.time if definitions.first_ns is None else min(definitions.first_ns, edge.time)
             definitions.last_ns = max(definitions.last_ns, edge.time)
+        if left_out:
+            source.omissions.append(
+                f"some events were left out, since more than {_MOST_LANES} overlapped on one thread or stream; "
+                "the other formats hold them all"
+            )
         if not self._writers:
             self._writer(Place("thread", 0, 0), 0)
         for location, writer in self._writers.values():
             definitions.locations[location].events = _otf2.EvtWriter_GetNumberOfEvents(writer)
             _otf2.Archive_CloseEvtWriter(self._archive, writer)
+            self._library.check()
             _otf2.Archive_CloseDefWriter(self._archive, _otf2.Archive_GetDefWriter(self._archive, location))
 
     def _writer(self, place: Place, lane: int) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from hpcprof.clock.alignment import ClockMap
 from hpcprof.errors import RankFileError
 from hpcprof.reduce import names
-from hpcprof.reduce.arrays import map_names, records
+from hpcprof.reduce.arrays import changes, map_names, records, scatter
 from hpcprof.reduce.exchange import Mail, Workers
 from hpcprof.reduce.matching import WAITS, WaitKind
 from hpcprof.reduce.results import Report, Results
@@ -22,7 +22,7 @@ from hpcprof.store.launches import RankFile
 from hpcprof.store.reader import RankReader
 from hpcprof.store.schema import TABLES
 
-KINDS = ("region", "mpi", "call", "kernel", "comm_kernel", "copy")
+KINDS = ("region", "mpi", "call", "kernel", "comm_kernel", "copy", "pause")
 _TABLES = {
     "marker_api": "region",
     "openmp": "region",
@@ -31,6 +31,7 @@ _TABLES = {
     **{name: "call" for name, table in TABLES.items() if table.has("waits")},
     "kernel_dispatch": "kernel",
     "memory_copy": "copy",
+    "pauses": "pause",
 }
 _RUN_EVENTS, _WINDOW_EVENTS = 16_000, 4_000  # over all the ranks; there may be a quarter as many waits
 _MOST_RUN_ROWS = 2_000_000  # beyond which only the windows are read
@@ -50,7 +51,7 @@ class _Window:
     longest_left_out_ns: int = 0
 
     def longest(self, pieces: Iterable[Array], dtype: np.dtype[np.void], room: int) -> Array:
-        """Of the rows that touch it. Ties go by the rows' content, so their order does not matter."""
+        """Of the rows that touch it. Ties go by a hash, so that they spread over time whatever their order."""
         kept = np.empty(0, dtype)
         for rows in pieces:
             touching = (rows["end"] >= self.start_ns) & (rows["start"] <= self.end_ns)
@@ -58,7 +59,8 @@ class _Window:
             if len(kept) > room:
                 lengths = kept["end"] - kept["start"]
                 too_long = int(np.partition(lengths, -room - 1)[-room - 1])
-                tied = _in_order(kept.compress(lengths == too_long))
+                tied = kept.compress(lengths == too_long)
+                tied = tied.take(np.lexsort((*_keys(tied), scatter(tied["start"]))))
                 self.left_out += len(kept) - room
                 self.longest_left_out_ns = max(self.longest_left_out_ns, too_long)
                 kept = np.concatenate([kept.compress(lengths > too_long), tied])[:room]
@@ -92,7 +94,7 @@ def describe(results: Results, report: Report, workers: Workers, edges: Array, h
     rooms = [_shares(window.room, counts) for window in windows]
     items = [(file, clock, [room[file.info.rank] for room in rooms]) for file, clock in files]
     found = list(workers.map("reading events for the timeline", partial(_read_rank, windows), items))
-    [(waits, waits_left_out)] = workers.map("", partial(_read_waits, slices, ranks), [windows])
+    [(waits, of_waits)] = workers.map("", partial(_read_waits, slices, ranks), [windows])
     numbers: dict[str, int] = {}
     report["timeline"] |= {
         "ranks": [_rank_entry(item[0].info.rank, *own[:2], numbers) for item, own in zip(items, found, strict=True)],
@@ -105,7 +107,8 @@ def describe(results: Results, report: Report, workers: Workers, edges: Array, h
                 "end_ns": window.end_ns,
                 "left_out": sum(own[2][at].left_out for own in found),
                 "longest_left_out_ns": max(own[2][at].longest_left_out_ns for own in found),
-                "waits_left_out": waits_left_out[at],
+                "waits_left_out": of_waits[at].left_out,
+                "longest_wait_left_out_ns": of_waits[at].longest_left_out_ns,
             }
             for at, window in enumerate(windows)
         ],
@@ -178,7 +181,7 @@ def _read_rank(
                     pieces = _events(reader, clock, table, window) if whole is None else whole
                     kept.append(window.longest(pieces, _EVENT, share[at]))
             reader.take_losses()  # the report has told of them
-            events = _distinct(np.concatenate(kept))
+            events = _union(kept)
             texts = {name: shortened(reader.names[name], _NAME_LENGTH) for name in np.unique(events["name"]).tolist()}
             return events, texts, own
     except RankFileError:  # it has gone since the scan
@@ -196,22 +199,31 @@ def _events(reader: RankReader, clock: ClockMap, table: str, window: _Window) ->
         yield records(_EVENT, len(kind), {"bytes": 0, **rows, **times, "kind": kind})
 
 
-def _read_waits(slices: _WaitSlices, ranks: list[int], windows: list[_Window], mail: Mail) -> tuple[Array, list[int]]:
+def _read_waits(
+    slices: _WaitSlices, ranks: list[int], windows: list[_Window], mail: Mail
+) -> tuple[Array, list[_Window]]:
     own = [replace(window, room=window.room // 4) for window in windows]
     kept = [each.longest(slices.between(each.start_ns, each.end_ns, mail, ranks), _WAIT, each.room) for each in own]
-    return _distinct(np.concatenate(kept)), [each.left_out for each in own]
+    return _union(kept), own
 
 
-def _in_order(rows: Array) -> Array:
-    """By start, the longer first."""
-    others = [rows[name] for name in (rows.dtype.names or ())[2:]]
-    return rows.take(np.lexsort((*others, -rows["end"], rows["start"])))
+def _keys(rows: Array) -> tuple[Array, ...]:
+    """For lexsort: by start, the longer first."""
+    return *(rows[name] for name in (rows.dtype.names or ())[2:]), -rows["end"], rows["start"]
 
 
-def _distinct(rows: Array) -> Array:
-    rows = _in_order(rows)
-    distinct: Array = rows[np.append(True, rows[1:] != rows[:-1])[: len(rows)]]
-    return distinct
+def _union(windows: list[Array]) -> Array:
+    """An event that is in several windows counts once. Two that look alike, as on two streams, stay two."""
+    rows = np.concatenate(windows)
+    copies = []
+    for own in windows:
+        order = np.lexsort(_keys(own))
+        firsts = np.flatnonzero(changes(*(key[order] for key in _keys(own))))
+        copies.append(np.empty(len(own), np.int64))
+        copies[-1][order] = np.arange(len(own)) - np.repeat(firsts, np.diff(firsts, append=len(own)))
+    keys = np.concatenate(copies), *_keys(rows)
+    order = np.lexsort(keys)
+    return rows.take(order[changes(*(key[order] for key in keys))])
 
 
 def _rank_entry(rank: int, events: Array, texts: dict[int, str], numbers: dict[str, int]) -> Report:

@@ -15,7 +15,7 @@ from hpcprof.store.codec import Array, Columns
 
 @dataclass
 class Peaks:
-    ranks: int
+    ranks: Array  # that were alive in each bin
     total: Array
     least: Array
     most: Array
@@ -45,12 +45,15 @@ class MemoryOverTimeScan(Scan[None, Peaks]):
         if not devices:
             return {}
         peaks = np.max([np.cumsum(change) - change + rise for rise, change in devices.values()], axis=0).clip(0)
-        peaks[self.rank.end_ns // self.rank.plan.grid.bin_ns + 1 :] = 0
-        return {None: Peaks(1, peaks, peaks, peaks)}
+        bin_ns = self.rank.plan.grid.bin_ns
+        alive = (np.arange(BINS) >= self.rank.start_ns // bin_ns) & (np.arange(BINS) <= self.rank.end_ns // bin_ns)
+        return {None: Peaks(alive.astype(np.int64), peaks * alive, np.where(alive, peaks, LATEST), peaks * alive)}
 
 
 def describe(results: Results, report: Report) -> None:
     report["timeline"]["memory"] = None
     if peaks := results.summaries.of(MemoryOverTimeScan).get(None):
-        series = {"min_bytes": peaks.least, "mean_bytes": peaks.total // peaks.ranks, "max_bytes": peaks.most}
-        report["timeline"]["memory"] = {"ranks": peaks.ranks, **{key: each.tolist() for key, each in series.items()}}
+        mean = peaks.total // np.maximum(peaks.ranks, 1)
+        series = {"min_bytes": np.minimum(peaks.least, peaks.most), "mean_bytes": mean, "max_bytes": peaks.most}
+        lists = {key: each.tolist() for key, each in series.items()}
+        report["timeline"]["memory"] = {"ranks": int(peaks.ranks.max()), **lists}

@@ -81,6 +81,8 @@ def _chart(name: str, description: str) -> Markup:
 
 def _findings(report: Report) -> Parts:
     foci = {focus["finding"]: number for number, focus in enumerate(report["timeline"]["focus"])}
+    if not report["recording"]["events"]:  # there is no timeline to link to
+        foci = {}
     if report["findings"] or foci:
         yield heading("Findings")
     for number, finding in enumerate(report["findings"]):

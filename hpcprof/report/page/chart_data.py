@@ -10,7 +10,9 @@ _MOST_SERIES = 7  # as many as there are colours that everybody can tell apart
 
 def chart_data(report: Report) -> Report:
     timeline = report["timeline"]
+    lossy = {entry["rank"] for entry in report["damaged_files"]} | {r["rank"] for r in report["ranks"] if r["dropped"]}
     return {
+        "lossy_ranks": [entry["rank"] for entry in timeline["ranks"] if entry["rank"] in lossy],
         "size": report["launch"]["size"],
         "end_ns": max(1, *(rank["end_ns"] for rank in report["ranks"])),
         "time": _time_by_row(report, timeline["ranks_per_row"]),

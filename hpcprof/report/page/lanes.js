@@ -7,6 +7,7 @@ const KINDS = {
   kernel: { lane: "device", label: "kernel", colour: COLOURS.blue },
   copy: { lane: "device", label: "copy", colour: COLOURS.green, pattern: "." },
   comm_kernel: { lane: "comm", label: "communication kernel", colour: COLOURS.purple },
+  pause: { lane: "host", label: "no events kept", colour: COLOURS.grey, pattern: "\\" },
   wait: { label: "waiting for a rank", colour: COLOURS.red, pattern: "/" },
 };
 const LANES = ["regions", "host", "device", "comm"];

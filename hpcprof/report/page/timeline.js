@@ -151,16 +151,18 @@ class Timeline {
     const [from, to] = this.view;
     const covering = this.timeline.windows.filter((each) => each.start_ns <= from + 1 && each.end_ns >= to - 1);
     const best = covering.sort((a, b) => a.longest_left_out_ns - b.longest_left_out_ns || a.left_out - b.left_out)[0];
-    const hidden = Math.max(best?.longest_left_out_ns ?? 0, inView[drawn.length]?.length ?? 0);
+    const hidden = largest([best?.longest_left_out_ns ?? 0, best?.longest_wait_left_out_ns ?? 0, inView[drawn.length]?.length ?? 0]);
+    const lacking = !best || best.left_out || best.waits_left_out;
     const ranks = this.timeline.ranks.length;
     const step = (to - from) / 100;
     const lines = [`From ${moment(from, step)} to ${moment(to, step)}.`];
     if (ranks < this.data.size) lines.push(`The lanes are of ${ranks} of ${count(this.data.size)} ranks.`);
     if (!best) lines.push("Shaded time has only the summary above it, and the rest may lack short events.");
-    else if (best.left_out || drawn.length < inView.length) lines.push(`Events of up to ${duration(hidden)} may be left out.`);
-    else lines.push(best.waits_left_out ? "Every event is drawn, but not the shortest waits." : "Every event is drawn.");
+    else if (lacking || drawn.length < inView.length) lines.push(`Events and waits of up to ${duration(hidden)} may be left out.`);
+    else lines.push("Every recorded event is drawn.");
+    if (this.data.lossy_ranks.length) lines.push(`The recording lost events on rank ${this.data.lossy_ranks.join(", ")}.`);
     if (drawn.length < inView.length) lines.push("Zoom in for more.");
-    else if (!best || best.left_out) {
+    else if (lacking) {
       lines.push(`For all: hpcprof export DIR --format perfetto -o FILE --start ${Math.floor(from / 1e3)}us --end ${Math.ceil(to / 1e3)}us`);
     }
     byId("timeline-status").textContent = lines.join(" ");

@@ -95,7 +95,8 @@ class _Reader:
         return self._functions.get((api, number), f"{api.upper()} function {number}")
 
     def _hsa_call(self, rows: Rows, time: int, fields: Fields) -> None:
-        rows.call("hsa_api", self._function("hsa", fields), time, self._end(fields), field(fields, "tid", int), 0)
+        name, tid, unfinished = self._function("hsa", fields), field(fields, "tid", int), bool(fields.get("unfinished"))
+        rows.call("hsa_api", name, time, self._end(fields), tid, 0, unfinished=int(unfinished))
 
     def _hip_call(self, rows: Rows, time: int, fields: Fields) -> None:
         tid, text = field(fields, "tid", int), field(fields, "args", str)
@@ -108,7 +109,15 @@ class _Reader:
             rows.expect("hip", correlation, Request(kernel=_split(text, _ARGUMENT_COUNTS[name])[-1]))
         elif correlation and _SIZE_IS_THIRD.fullmatch(name):
             rows.expect("hip", correlation, Request(bytes=_number(_split(text + ", ", 3)[2])))
-        return rows.call(field(fields, "table", str, "hip_api"), name, time, self._end(fields), tid, correlation)
+        return rows.call(
+            field(fields, "table", str, "hip_api"),
+            name,
+            time,
+            self._end(fields),
+            tid,
+            correlation,
+            unfinished=int(bool(fields.get("unfinished"))),
+        )
 
     def _hip_work(self, rows: Rows, time: int, fields: Fields) -> None:
         name, correlation = field(fields, "name", str), field(fields, "correlation_id", int)

@@ -40,6 +40,7 @@ class _Begun(NamedTuple):
     name: str  # of the call, or of an operation's kernel
     table: str
     copy: Request | None  # where an export describes one
+    unfinished: int = 0
 
 
 def read(streams: Streams, trace: Trace) -> None:
@@ -115,7 +116,9 @@ class _Reader:
         if name in _OPERATIONS:
             begun = _Begun(self._now, kernel, table, exported_copy(kernel, fields) if table == "memory_copy" else None)
         else:
-            begun = _Begun(self._now, field(fields, "function", str, name), table, None)
+            begun = _Begun(
+                self._now, field(fields, "function", str, name), table, None, int(bool(fields.get("unfinished")))
+            )
             if "table" not in fields and (request := _request(name, fields)):
                 self._rows.expect(api, correlation, request)
         self._begun.setdefault(key, deque()).append(begun)
@@ -127,13 +130,13 @@ class _Reader:
         if key not in self._begun:
             self._ended_now[key] = self._ended_now.get(key, 0) + 1
             return
-        start, own_name, table, copy = self._begun[key].popleft()
+        start, own_name, table, copy, unfinished = self._begun[key].popleft()
         if not self._begun[key]:
             del self._begun[key]
         api, name, correlation, first, second = key
         if name not in _OPERATIONS:
             self._call_lengths.add(self._now > start)
-            self._rows.call(table, own_name, start, self._now, first, correlation)
+            self._rows.call(table, own_name, start, self._now, first, correlation, unfinished=unfinished)
         elif api == "hsa" and self._has_hip:
             self._trace.skip("HSA operations, which HIP's repeat")
         else:

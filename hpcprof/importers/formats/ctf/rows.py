@@ -125,13 +125,15 @@ class Rows:
             part.rank = rank
         if "hpcprof_version" in environment:
             self._take_as_exported(environment)
-        part.dropped = sum(streams.discarded.values())
+        part.dropped += sum(streams.discarded.values())
         streams.discarded.clear()  # of several processes, the first takes the count
 
     def _take_as_exported(self, environment: Mapping[str, object]) -> None:
         """Its ranks are aligned already, and it says how long each lasted."""
         part = self._process.part
         part.clock, part.libraries = f"the export's, at {part.wall_offset_ns}", {}
+        if isinstance(dropped := environment.get("dropped"), int):
+            part.dropped += max(dropped, 0)
         if isinstance(start := environment.get("start_ns"), int) and isinstance(end := environment.get("end_ns"), int):
             part.first_ns, part.last_ns = min(part.first_ns, start), max(part.last_ns, end)
 
