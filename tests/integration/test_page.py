@@ -166,7 +166,7 @@ def test_a_finding_leads_to_its_worst_instance(opened, folder):
     start, end = page.view_after(lambda: page.find("#findings a").send_keys(Keys.ENTER))
     assert 90 * MS < start < 125 * MS and 179 * MS < end < 210 * MS
     assert page.browser.switch_to.active_element == page.find("#timeline-chart")
-    assert "late: rank 13" in page.find("#timeline-chart").text
+    assert "late: rank 13" in page.chart("timeline", "layout.yaxis2.ticktext")[0]
     traces = page.traces("timeline")
     assert (
         sum("waits for rank 13" in text and "54.0 ms" in text for text in traces["waiting for a rank"]["hovertext"])

@@ -12,15 +12,18 @@ const KINDS = {
 };
 const LANES = ["regions", "host", "device", "comm"];
 const REGION_LEVELS = 3;
+const RANKS_ON_A_SCREEN = 4;
 const MOST_BARS = 2500;
 const MOST_ARROWS = 40;
 
 class Lanes {
-  constructor(timeline) {
+  // Where the ranks would not all fit a screen, those named `first` go to the top.
+  constructor(timeline, first = []) {
     this.events = [];
     this.lanes = [];
     this.height = 0;
-    for (const rank of timeline.ranks) this.addRank(rank, timeline);
+    const place = ({ rank }) => (timeline.ranks.length > RANKS_ON_A_SCREEN && first.includes(rank) ? 0 : 1);
+    for (const rank of [...timeline.ranks].sort((a, b) => place(a) - place(b))) this.addRank(rank, timeline);
     const waits = timeline.waits;
     waits.start_ns.forEach((start, at) => {
       const lane = this.find(waits.rank[at], waits.on_device[at] ? "comm" : "host");

@@ -15,9 +15,8 @@ class Timeline {
   constructor(data) {
     this.data = data;
     this.timeline = data.timeline;
-    this.lanes = new Lanes(data.timeline);
     this.view = [0, data.end_ns];
-    this.focus = null;
+    this.setFocus(null);
     this.chart = byId("timeline-chart");
     this.addMeasures();
     for (const button of document.querySelectorAll("[data-move]")) button.onclick = () => this.move(button.dataset.move);
@@ -52,13 +51,18 @@ class Timeline {
     const [from, to] = this.view;
     const span = to - from;
     const [early, late] = { in: [1 / 4, -1 / 4], out: [-1 / 2, 1 / 2], left: [-1 / 4, -1 / 4], right: [1 / 4, 1 / 4] }[how] ?? [];
-    if (how === "all") this.focus = null;
+    if (how === "all") this.setFocus(null);
     return how === "all" ? this.show(0, this.data.end_ns) : this.show(from + early * span, to + late * span);
+  }
+
+  setFocus(focus) {
+    this.focus = focus;
+    this.lanes = new Lanes(this.timeline, focus?.ranks);
   }
 
   showFocus(focus) {
     const margin = (focus.end_ns - focus.start_ns) / 2;
-    this.focus = focus;
+    this.setFocus(focus);
     byId("timeline").scrollIntoView();
     this.chart.focus({ preventScroll: true });
     return this.show(Math.max(0, focus.start_ns - margin), Math.min(this.data.end_ns, focus.end_ns + margin));
