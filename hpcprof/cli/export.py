@@ -6,12 +6,11 @@ import re
 import signal
 import sys
 import textwrap
-from collections.abc import Iterator
-from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from hpcprof.cli.signals import exiting_on
 from hpcprof.errors import HpcprofError
 from hpcprof.exporters import FORMATS, OLD_CTF, Format
 from hpcprof.rank_lists import parse_ranks
@@ -56,7 +55,9 @@ def run(args: argparse.Namespace) -> int:
     ranks = None if args.ranks is None else parse_ranks(args.ranks)
     output = destination.resolved(args.output)
     destination.check(output, kind)
-    with _exiting_on_signals():
+    # A signal that is ignored, as under nohup, stays so.
+    fatal = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
+    with exiting_on(*fatal):
         selection = Selection(args.directory, ranks, Window(args.start, args.end))
         if count := selection.events_if_over(kind.most_events):
             _say(f"hpcprof: {_too_large(selection, kind, count)}", sys.stderr)
@@ -68,19 +69,6 @@ def run(args: argparse.Namespace) -> int:
     whose = rank_list(file.info.rank for file in selection.files)
     _say(" ".join([f"Wrote {events} of {whose} to {args.output} ({size(destination.size_of(output))}).", *notes]))
     return 0
-
-
-@contextmanager
-def _exiting_on_signals() -> Iterator[None]:
-    """So that the clean-up runs. One that is ignored, as under nohup, stays so."""
-    numbers = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
-    for number in numbers:
-        signal.signal(number, lambda caught, frame: sys.exit(128 + caught))
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def _too_large(selection: "Selection", kind: Format, count: int) -> str:

@@ -2,10 +2,10 @@
 
 import argparse
 import signal
-import sys
 from pathlib import Path
 
 from hpcprof.cli.merge import positive
+from hpcprof.cli.signals import exiting_on
 
 HELP = "turn traces of PyTorch, rocprofv3, Nsight Systems and ROCm's CTF plugins into rank files"
 
@@ -21,7 +21,8 @@ def run(args: argparse.Namespace) -> int:
     from hpcprof.importers.account import account
     from hpcprof.importers.pipeline import import_traces
 
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that the clean-up runs
-    for line in account(import_traces(args.paths, args.output, args.jobs, args.scratch)):
+    with exiting_on(signal.SIGTERM):
+        outcome = import_traces(args.paths, args.output, args.jobs, args.scratch)
+    for line in account(outcome):
         print(line if line.isprintable() else line.encode("unicode_escape").decode())
     return 0

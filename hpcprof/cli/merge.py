@@ -3,9 +3,9 @@
 import argparse
 import os
 import signal
-import sys
 from pathlib import Path
 
+from hpcprof.cli.signals import exiting_on
 from hpcprof.record.launchers import place_task
 
 HELP = "combine the rank files in DIR into merged.h5, report.json and report.html, and print the report"
@@ -32,12 +32,8 @@ def add_jobs(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if place_task(os.environ).rank != 0:
         return 0
-    # A time limit should not leave gigabytes of temporary files on the node.
-    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    try:
+    with exiting_on(signal.SIGTERM):
         _merge(args)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     return 0
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from rich.console import Console
 
 from hpcprof.doctor.finding import Finding, State
+from hpcprof.reduce.wording import printable
 from hpcprof.report.layout import WIDTH
 from hpcprof.report.render import plain
 
@@ -33,5 +34,5 @@ def print_findings(findings: Mapping[str, Sequence[Finding]]) -> None:
 
 def _wrap(text: str) -> list[str]:
     encoding = sys.stdout.encoding or "utf-8"
-    printable = plain(" ".join(text.split())).plain.encode(encoding, "replace").decode(encoding)
-    return textwrap.wrap(printable, WIDTH - _MARGIN, break_on_hyphens=False)
+    encodable = printable(" ".join(text.split())).encode(encoding, "replace").decode(encoding)
+    return textwrap.wrap(encodable, WIDTH - _MARGIN, break_on_hyphens=False)

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from hpcprof.exporters.selection import Selection
+from hpcprof.exporters.source import detail_columns
 from hpcprof.reduce.outputs import current_report
 from hpcprof.reduce.pipeline import reduce_locally
 from hpcprof.reduce.results import Report
 from hpcprof.reduce.wording import printable
-from hpcprof.store.schema import CATEGORIES, TABLES
+from hpcprof.store.schema import CATEGORIES
 
 _COMMON = ("rank", "table", "name", "start_ns", "end_ns", "duration_ns", "pid", "tid")
-_UNLISTED = ("start", "end", "payload_type", *_COMMON)
 _RUNS_AS_FORMULA = ("=", "+", "-", "@")
 
 
@@ -33,8 +33,8 @@ def write(selection: Selection, path: Path) -> list[str]:
 
 
 def _write_events(selection: Selection, path: Path) -> None:
-    tables = [TABLES[table] for table in CATEGORIES if selection.job.rows(table)]
-    more = dict.fromkeys(column.name for table in tables for column in table.columns if column.name not in _UNLISTED)
+    tables = [table for table in CATEGORIES if selection.job.rows(table)]
+    more = dict.fromkeys(column.name for table in tables for column, _ in detail_columns(table))
 
     def rows() -> Iterator[list[Any]]:
         for source in selection.sources():

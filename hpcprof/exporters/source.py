@@ -18,7 +18,7 @@ from hpcprof.reduce.scan import SUMMARY_CAUSES
 from hpcprof.reduce.wording import printable
 from hpcprof.store.codec import Columns, row_count, take
 from hpcprof.store.launches import RankFile
-from hpcprof.store.reader import RankReader
+from hpcprof.store.reader import RankReader, touching
 from hpcprof.store.schema import CATEGORIES, TABLES, Column, Named, PayloadType
 
 # The columns of its row, `table`, and for an MPI call the `requests` that it started or ended. `name` is text.
@@ -81,7 +81,7 @@ class Source:
 
     def count(self) -> int:
         return sum(
-            int(self._touching(rows, self.window).sum())
+            int(touching(rows["start"], rows["end"], *self.window).sum())
             for table in CATEGORIES
             for rows, _ in self._pieces(table, ["start", "end"], self.window)
         )
@@ -110,7 +110,7 @@ class Source:
         held: Columns = {}
         for rows, watermark in self._pieces(table, None, window):
             self._advance(row_count(rows) if table in CATEGORIES else 0)
-            if held := join(held, self._forwards(select(rows, self._touching(rows, window)))):
+            if held := join(held, self._forwards(select(rows, touching(rows["start"], rows["end"], *window)))):
                 ready, held = select(held, held["start"] < watermark), select(held, held["start"] >= watermark)
                 yield from self._in_order(table, ready)
         yield from self._in_order(table, held)
@@ -118,7 +118,7 @@ class Source:
     def details(self, event: Event) -> Iterator[tuple[str, Any]]:
         """The columns that its table adds to those of every event, where they hold more than their default."""
         values = vars(event)
-        for column, labels in _detail_columns(event.table):
+        for column, labels in detail_columns(event.table):
             value = values[column.name]
             if column.name == "payload":
                 if code := _PAYLOADS.get(event.payload_type):
@@ -136,18 +136,11 @@ class Source:
         if not self.reader.row_count(table):
             return
         starts, ends = map(self._clock.to_common, self.reader.chunk_extents(table).values())
-        numbers = np.flatnonzero(self._touching({"start": starts, "end": ends}, window))
+        numbers = np.flatnonzero(touching(starts, ends, *window))
         numbers = numbers[np.argsort(starts[numbers], kind="stable")]
         for number, watermark in zip(numbers.tolist(), [*starts[numbers[1:]].tolist(), LATEST], strict=False):
             for rows in self.reader.chunks(table, columns, only=number):
                 yield on_common_timeline(table, rows, self._clock), watermark
-
-    @staticmethod
-    def _touching(rows: Columns, window: Window) -> Any:
-        start, end = (
-            bound if given is None else given for given, bound in zip(window, (EARLIEST, LATEST), strict=True)
-        )
-        return (rows["end"] >= start) & (rows["start"] <= end)
 
     def _forwards(self, rows: Columns) -> Columns:
         """No format has negative times or lengths."""
@@ -173,7 +166,7 @@ class Source:
 
 
 @cache
-def _detail_columns(table: str) -> list[tuple[Column, dict[int, str]]]:
+def detail_columns(table: str) -> list[tuple[Column, dict[int, str]]]:
     """Each with the names of its enumeration's members, but for those that say nothing."""
     return [
         (column, {m.value: m.name.lower() for m in column.labels or () if m.name not in ("NONE", "UNKNOWN")})

@@ -67,13 +67,13 @@ def sections(report: Report, flat: bool) -> Section:
     yield from region_sections(report, flat)
     yield from device_sections(report)
     yield from openmp_section(report)
-    yield from totals_sections(report, None if flat else MOST_ROWS, hint="" if flat else "; --flat lists them")
+    yield from totals_sections(report, None if flat else MOST_ROWS)
 
 
-def totals_sections(report: Report, limit: int | None, hint: str) -> Section:
+def totals_sections(report: Report, limit: int | None) -> Section:
     for category in sorted(report["totals"], key=[*_TITLES, *report["totals"]].index):
         if category != "marker_api":  # the regions say more
-            yield from _totals(report, category, limit, hint)
+            yield from _totals(report, category, limit)
 
 
 def status_sections(status: Report) -> Section:
@@ -229,7 +229,7 @@ def _wait_sites(report: Report) -> Section:
     yield from rest(len(entries) - _MOST_RANKS)
 
 
-def _totals(report: Report, category: str, limit: int | None, hint: str) -> Section:
+def _totals(report: Report, category: str, limit: int | None) -> Section:
     totals = report["totals"][category]
     entries = totals["by_name"][:limit]
     sized = any(entry.get("bytes") for entry in entries)
@@ -242,7 +242,7 @@ def _totals(report: Report, category: str, limit: int | None, hint: str) -> Sect
         ),
     )
     if hidden := totals["distinct_names"] - len(entries):
-        yield paragraph(f"and {counted(hidden, 'more name')}{hint}", "dim")
+        yield paragraph(f"and {counted(hidden, 'more name')}" + ("; --flat lists them" if limit else ""), "dim")
 
 
 def _label(entry: Report) -> str:

@@ -117,7 +117,7 @@ class RankReader:
             if (impossible := self._limits.impossible(table, needed, rows)) is not None:
                 self._lose(table, number, int(impossible.sum()), ValueError("values that are not possible"))
                 rows = codec.take(rows, ~impossible)
-            keep = _touching(rows["start"], rows["end"], start, end) if windowed else slice(None)
+            keep = touching(rows["start"], rows["end"], start, end) if windowed else slice(None)
             if len(rows[wanted[0].name][keep]):
                 yield {column.name: rows[column.name][keep] for column in wanted}
 
@@ -157,7 +157,7 @@ class RankReader:
         numbers = np.arange(self._chunk_count(table))
         if len(numbers) and (start is not None or end is not None):
             extents = self.chunk_extents(table)
-            numbers = numbers[_touching(extents["least_start"], extents["greatest_end"], start, end)[: len(numbers)]]
+            numbers = numbers[touching(extents["least_start"], extents["greatest_end"], start, end)[: len(numbers)]]
         for number in (numbers if only is None else numbers[numbers == only]).tolist():
             yield number, self._chunk(table, columns, number)
         if only in (None, self._chunk_count(table)) and (newest := self._snapshot.newest.get(table)):
@@ -201,7 +201,7 @@ class RankReader:
         """`written` has a bit for each column that holds more than its default, or is 0 where that is not known."""
         rows: Columns = {}
         for column in columns:
-            if written and not written >> _place(table, column.name) & 1:  # most are, and opening one takes long
+            if written and not written >> _place(table, column.name) & 1:  # spares the slow opening of a dataset
                 stored = np.full(count, codec.stored_default(column), column.dtype)
                 rows[column.name] = codec.decode(column, stored, rows.get("start"))
             elif (dataset := self._dataset(table, column)) is None:
@@ -296,7 +296,7 @@ def _defaults(column: Column, count: int) -> Array:
     return np.full(count, column.default, column.dtype)
 
 
-def _touching(starts: Array, ends: Array, start: int | None, end: int | None) -> Array:
+def touching(starts: Array, ends: Array, start: int | None, end: int | None) -> Array:
     keep = np.ones(len(starts), bool)
     if start is not None:
         keep &= ends >= start

@@ -6,6 +6,7 @@ from support.handmade_job import HandmadeJob
 
 from hpcprof.reduce.pipeline import reduce_locally
 from hpcprof.reduce.wording import duration, rank_list
+from hpcprof.report.page import as_html
 from hpcprof.report.render import as_text, print_report
 
 AWKWARD_NAMES = ["[bold red]markup[/]", "\x1b[2Jescape\nline", "<script>x</script>", "漢" * 200, b"\xff", "", ":smile:"]
@@ -48,6 +49,9 @@ def test_names_are_only_text(tmp_path):
     for shown in ("[bold red]markup[/]", r"\x1b[2Jescape\nline", r"\xff", "(no name)", ":smile:", "Rank 0: [b]"):
         assert shown in text
     assert all(line.isprintable() and len(line) + line.count("漢") <= 80 for line in text.split("\n"))
+    page = as_html(report).decode().partition("<script nonce")[0]  # all but our own scripts
+    assert "&lt;script&gt;" in page
+    assert not re.search(r"<script>|src=|href=\"(?!#|data:)|\x1b", page)
 
 
 def test_loss_and_the_recorders_cost_are_shown(tmp_path):

@@ -34,7 +34,7 @@ def write(selection: Selection, path: Path) -> list[str]:
         writer = _Writer(source, trace)
         for edge in rank_edges(source):
             writer.take(edge)
-        trace.finish({**_ENVIRONMENT})
+        trace.finish(_ENVIRONMENT)
     return [LEFT_OUT, "Open the folder in Trace Compass as an experiment."]
 
 

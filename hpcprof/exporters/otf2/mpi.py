@@ -1,6 +1,7 @@
 """The records of messages and collectives. Communicators are cut down to the ranks that are exported."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -44,12 +45,7 @@ class MpiRecords:
 
     def begin(self, writer: Any, call: Event) -> None:
         at = writer, None, call.start
-        for row in messages.sent(call):
-            if envelope := self._envelope(row):
-                if row.request:
-                    _otf2.EvtWriter_MpiIsend(*at, *envelope, row.request)
-                else:
-                    _otf2.EvtWriter_MpiSend(*at, *envelope)
+        self._write_messages(at, messages.sent(call), _otf2.EvtWriter_MpiSend, _otf2.EvtWriter_MpiIsend)
         started = [row for row in call.requests if row.state == RequestState.STARTED]
         for row in started if call.name.endswith(("_init", "_init_c")) else (call, *started):
             if row.role == Role.RECEIVE and row.request and self._may_receive(row):
@@ -62,12 +58,7 @@ class MpiRecords:
 
     def end(self, writer: Any, call: Event) -> None:
         at = writer, None, call.end
-        for row in messages.received(call):
-            if envelope := self._envelope(row):
-                if row.request:
-                    _otf2.EvtWriter_MpiIrecv(*at, *envelope, row.request)
-                else:
-                    _otf2.EvtWriter_MpiRecv(*at, *envelope)
+        self._write_messages(at, messages.received(call), _otf2.EvtWriter_MpiRecv, _otf2.EvtWriter_MpiIrecv)
         for row in call.requests:
             if row.state == RequestState.CANCELLED:
                 _otf2.EvtWriter_MpiRequestCancelled(*at, row.request)
@@ -79,6 +70,14 @@ class MpiRecords:
                 _otf2.EvtWriter_NonBlockingCollectiveComplete(*at, *collective, row.request)
         if not call.request and (collective := self._collective(call)):
             _otf2.EvtWriter_MpiCollectiveEnd(*at, *collective)
+
+    def _write_messages(self, at: tuple[Any, None, int], rows: Iterable[Event], blocking: Any, requested: Any) -> None:
+        for row in rows:
+            if envelope := self._envelope(row):
+                if row.request:
+                    requested(*at, *envelope, row.request)
+                else:
+                    blocking(*at, *envelope)
 
     def _envelope(self, row: Event) -> tuple[int, int, int, int] | None:
         comm = self._communicator(row.comm)

@@ -9,7 +9,7 @@ import numpy as np
 from hpcprof.clock.alignment import ClockMap
 from hpcprof.errors import RankFileError
 from hpcprof.reduce import names
-from hpcprof.reduce.arrays import changes, map_names, records, scatter
+from hpcprof.reduce.arrays import Groups, changes, map_names, records, scatter
 from hpcprof.reduce.exchange import Mail, Workers
 from hpcprof.reduce.matching import WAITS, WaitKind
 from hpcprof.reduce.results import Report, Results
@@ -19,7 +19,7 @@ from hpcprof.reduce.waits import longest_per_call
 from hpcprof.reduce.wording import shortened
 from hpcprof.store.codec import Array
 from hpcprof.store.launches import RankFile
-from hpcprof.store.reader import RankReader
+from hpcprof.store.reader import RankReader, touching
 from hpcprof.store.schema import TABLES
 
 KINDS = ("region", "mpi", "call", "kernel", "comm_kernel", "copy", "pause")
@@ -54,8 +54,8 @@ class _Window:
         """Of the rows that touch it. Ties go by a hash, so that they spread over time whatever their order."""
         kept = np.empty(0, dtype)
         for rows in pieces:
-            touching = (rows["end"] >= self.start_ns) & (rows["start"] <= self.end_ns)
-            kept = np.concatenate([kept, rows.compress(touching)])
+            inside = touching(rows["start"], rows["end"], self.start_ns, self.end_ns)
+            kept = np.concatenate([kept, rows.compress(inside)])
             if len(kept) > room:
                 lengths = kept["end"] - kept["start"]
                 too_long = int(np.partition(lengths, -room - 1)[-room - 1])
@@ -214,13 +214,10 @@ def _keys(rows: Array) -> tuple[Array, ...]:
 
 def _union(windows: list[Array]) -> Array:
     """An event that is in several windows counts once. Two that look alike, as on two streams, stay two."""
+    windows = [own.take(np.lexsort(_keys(own))) for own in windows]
     rows = np.concatenate(windows)
-    copies = []
-    for own in windows:
-        order = np.lexsort(_keys(own))
-        firsts = np.flatnonzero(changes(*(key[order] for key in _keys(own))))
-        copies.append(np.empty(len(own), np.int64))
-        copies[-1][order] = np.arange(len(own)) - np.repeat(firsts, np.diff(firsts, append=len(own)))
+    alike = (Groups(*_keys(own)) for own in windows)
+    copies = [np.arange(len(groups.of_row)) - groups.firsts[groups.of_row] for groups in alike]
     keys = np.concatenate(copies), *_keys(rows)
     order = np.lexsort(keys)
     return rows.take(order[changes(*(key[order] for key in keys))])

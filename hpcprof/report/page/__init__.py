@@ -1,15 +1,14 @@
 """report.html: one file with the text and the tables as markup, and the charts' data and scripts inside it."""
 
 import hashlib
-import html
 import importlib.util
 import json
 from pathlib import Path
 
-from hpcprof.reduce.wording import printable
 from hpcprof.report.layout import Report
 from hpcprof.report.page.body import body
 from hpcprof.report.page.chart_data import chart_data
+from hpcprof.report.page.markup import text
 from hpcprof.report.sections import command_line
 
 _HERE = Path(__file__).parent
@@ -31,7 +30,7 @@ def as_html(report: Report) -> bytes:
 <meta http-equiv="Content-Security-Policy" content="{policy}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
-<title>hpcprof: {html.escape(printable(command_line(report)))}</title>
+<title>hpcprof: {text(command_line(report))}</title>
 <style>
 {(_HERE / "style.css").read_text("utf-8")}</style>
 </head>

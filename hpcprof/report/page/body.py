@@ -19,7 +19,6 @@ from hpcprof.report.summary_sections import summary_sections
 
 Parts = Iterator[Block | Markup]
 
-_MOST_NAMES = 1000
 _TIMELINE = """<div class="controls">
 <label>Colour by <select id="measure"></select></label>
 <button data-move="in" title="Key: +">Zoom in</button><button data-move="out" title="Key: -">Zoom out</button>
@@ -70,7 +69,7 @@ def _parts(report: Report) -> Parts:
         yield heading("Memory over time")
         yield _chart("memory-chart", "The most device memory that a rank held, over time.")
     yield from openmp_section(report)
-    yield from sections.totals_sections(report, _MOST_NAMES, hint="")
+    yield from sections.totals_sections(report, limit=None)
     yield from tables.ranks(report)
     yield from tables.clocks(report)
 

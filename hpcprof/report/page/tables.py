@@ -14,7 +14,8 @@ def region_tree(report: Report) -> Section:
         return
     nodes, several = found["tree"], len(found["channels"]) > 1
     charges = [key for key in regions.CHARGES if any(node[key] for node in nodes)]
-    header = "region", "count", "exclusive", "inclusive", "min", "max", "at rank", *map(regions.CHARGES.get, charges)
+    header = ["region", "count", "exclusive", "inclusive", "min", "max", "at rank"]
+    header += [regions.CHARGES[key] for key in charges]
     rows = [
         (
             regions.region_label({**node, "depth": 0}, several),
@@ -24,7 +25,7 @@ def region_tree(report: Report) -> Section:
         for node in nodes
     ]
     yield heading("Regions, time per rank")
-    yield Tree(list(map(str, header)), [*rows], [node["depth"] for node in nodes])
+    yield Tree(header, [*rows], [node["depth"] for node in nodes])
     yield from regions.footnotes(found, nodes)
     yield from regions.legend(charges)
     yield from regions.unplaced_work(found["unplaced"])
