@@ -60,6 +60,7 @@ def test_empty_polls_fold(mpi, tmp_path):
     by_name = totals(report, "mpi_api")
     assert by_name["MPI_Test"]["count"] == by_name["MPI_Iprobe"]["count"] == polls
     time = report["ranks"][0]["time"]
-    assert time["outside_ns"] >= outside_ns
     in_polls = by_name["MPI_Test"]["total_ns"] + by_name["MPI_Iprobe"]["total_ns"]
+    (posted,) = rank.rows("mpi_api", name="MPI_Irecv")
+    assert in_polls <= tests[-1].end - posted.end - outside_ns  # the program's own time is not the calls'
     assert time["mpi_wait_ns"] + time["mpi_transfer_ns"] >= in_polls > 0
