@@ -2,6 +2,7 @@
 // signal to everyone. It starts with all signals blocked, and its standard input is its line to the supervisor.
 #include <poll.h>
 #include <signal.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@ namespace hpcprof {
 namespace {
 
 constexpr int kWatchPeriodMs = 200;
+constexpr int kPeriodsUntilStale = 5;
 
 bool take(int number, const timespec& patience, pid_t supervisor) {
   sigset_t wanted;
@@ -35,9 +37,32 @@ void watch(pid_t application, pid_t supervisor) {
   }
 }
 
+// A signal that came here alone, or too late for its question, would make the next of its kind look as if it went to
+// everyone, and the application would never get that one. So those of `expiring` are dropped once the supervisor has
+// slept on for a while, which it does not with a signal of its own. `arrivals` is their signalfd.
+bool next_question(Witness::Request& request, const sigset_t& expiring, int arrivals, pid_t supervisor) {
+  pollfd events[] = {{STDIN_FILENO, POLLIN, 0}, {arrivals, POLLIN, 0}};
+  const auto asked = [&](int patience_ms) { return poll(events, 1, patience_ms) > 0; };
+  while (poll(events, 2, -1), !asked(0)) {
+    sigset_t held;
+    sigpending(&held);
+    sigandset(&held, &held, &expiring);
+    for (int periods = 0; periods < kPeriodsUntilStale && !asked(kWatchPeriodMs);) {
+      periods += state_of(supervisor) == 'S';
+    }
+    if (asked(0)) break;
+    for (const timespec at_once{}; sigtimedwait(&held, nullptr, &at_once) > 0;) continue;
+  }
+  return read(STDIN_FILENO, &request, sizeof request) == sizeof request;
+}
+
 void serve(pid_t supervisor) {
+  sigset_t expiring;
+  sigfillset(&expiring);
+  sigdelset(&expiring, SIGCONT);  // a stop discards it, and so does the start of a watch
+  const int arrivals = signalfd(-1, &expiring, 0);
   bool set_aside = false;  // a SIGCONT from before the watch: an old one must not pass for the next
-  for (Witness::Request request; read(STDIN_FILENO, &request, sizeof request) == sizeof request;) {
+  for (Witness::Request request; next_question(request, expiring, arrivals, supervisor);) {
     Witness::Answer answer{request.serial, true};
     if (request.kind == Witness::kLeaveGroup) setpgid(0, 0);
     if (request.kind == Witness::kReceived) answer.yes = take(request.value, Witness::kGrace, supervisor);

@@ -70,11 +70,35 @@ def test_a_signal_arrives_once(tmp_path, prefix):
         assert job.stdout.readline() == "ready\n"
         wait_for_recorder(tmp_path)
         wait_until(lambda: sum(os.getpgid(child) != job.pid for child in descendants(job.pid)) == 2 * len(prefix))
-        for send in (os.killpg, to_the_task, to_each_process, to_each_hpcprof):
+        for send in (os.killpg, to_the_task, to_each_hpcprof, to_each_process):
             for number in SIGNALS[:2] if prefix else SIGNALS:
                 assert_arrives_once(job, send, number)
         assert job.communicate() == ("", "")
     assert ranks_in(tmp_path)[0].info.exit_code == 0
+
+
+def test_a_signal_that_the_task_missed_does_not_swallow_the_next(tmp_path):
+    with started(HPCPROF, "-o", tmp_path, *COUNTER, stdin=subprocess.PIPE) as job:
+        assert job.stdout.readline() == "ready\n"
+        wait_for_recorder(tmp_path)
+        application, witness, *_ = descendants(job.pid)
+        for process in (witness, application):
+            os.kill(process, signal.SIGUSR1)
+        assert job.stdout.readline() == "SIGUSR1\n"
+        wait_until(lambda: "ShdPnd:\t0000000000000000" in Path(f"/proc/{witness}/status").read_text(), 20)
+        assert_arrives_once(job, to_the_task, signal.SIGUSR1)
+
+
+def test_a_signal_to_everyone_arrives_once_however_long_the_task_was_stopped(tmp_path):
+    with started(HPCPROF, "-o", tmp_path, *COUNTER, stdin=subprocess.PIPE) as job:
+        assert job.stdout.readline() == "ready\n"
+        wait_for_recorder(tmp_path)
+        to_the_task(job.pid, signal.SIGSTOP)
+        wait_until(lambda: state(job.pid) == "T")
+        os.killpg(job.pid, signal.SIGUSR1)
+        assert job.stdout.readline() == "SIGUSR1\n"
+        time.sleep(2)  # longer than the witness keeps a signal that it is not asked about
+        assert_arrives_once(job, to_the_task, signal.SIGCONT)
 
 
 def test_a_preloaded_librarys_thread_takes_no_signal_from_the_supervisor(tmp_path):
