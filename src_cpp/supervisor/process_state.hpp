@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -19,6 +20,9 @@ inline char state_of(pid_t pid) {
   close(file);
   return name_end && name_end[1] ? name_end[2] : 0;
 }
+
+// The signals that stop a process unless it catches them.
+inline bool is_stop(int number) { return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU; }
 
 // By a signal, or by a debugger.
 inline bool is_stopped(pid_t pid) {

@@ -8,6 +8,7 @@
 
 #include <cerrno>
 
+#include "supervisor/process_state.hpp"
 #include "supervisor/util.hpp"
 
 namespace hpcprof {
@@ -21,12 +22,17 @@ sigset_t all_signals() {
   return all;
 }
 
+sigset_t only(int number) {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, number);
+  return set;
+}
+
 bool has_other_threads() {
   struct stat threads;
   return stat("/proc/self/task", &threads) == 0 && threads.st_nlink > 3;  // two, and one for each thread
 }
-
-bool is_stop(int number) { return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU; }
 
 // SIGCONT and the stop signals discard each other where they are pending, at the witness too. So one that has been
 // overtaken may look as if it came to the supervisor alone, and passing it on would undo its successor.
@@ -38,13 +44,11 @@ bool is_overtaken(int number) {
 }
 
 void suffer(int number) {
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, number);
+  const sigset_t set = only(number);
   signal(number, SIG_DFL);
   raise(number);
-  sigprocmask(SIG_UNBLOCK, &only, nullptr);
-  sigprocmask(SIG_BLOCK, &only, nullptr);
+  sigprocmask(SIG_UNBLOCK, &set, nullptr);
+  sigprocmask(SIG_BLOCK, &set, nullptr);
 }
 
 }  // namespace
@@ -74,10 +78,8 @@ InheritedSignals block_signals() {
 
 int SignalRelay::step() {
   if (witness_.in_group() && getpgid(application_) != getpgrp()) witness_.leave_group();
-  const sigset_t all = all_signals();
-  const timespec patience{should_stop_ ? 0 : 1, 0};  // what is pending comes first: stopping would discard a SIGCONT
   siginfo_t signal;
-  const int number = sigtimedwait(&all, &signal, &patience);
+  const int number = next(signal, {should_stop_ ? 0 : 1, 0});  // before stopping, which would discard a SIGCONT
   if (number < 0) {
     if (should_stop_ && errno == EAGAIN) stop_too();
     return 0;
@@ -85,6 +87,23 @@ int SignalRelay::step() {
   if (number == SIGCONT) should_stop_ = false;
   if (is_stop(number) && stopped_by_) should_stop_ = true;
   if (number != SIGCHLD) pass_on(signal);
+  return number;
+}
+
+// The kernel hands out the lowest number first, so a signal could wait behind later ones until the next of its kind
+// merged with it. Here those that were pending together are all taken before any that came since. SIGCONT is
+// first: the job is stopped until then, and a later stop must not be undone by it.
+int SignalRelay::next(siginfo_t& signal, const timespec& patience) {
+  const timespec at_once{};
+  const sigset_t resumption = only(SIGCONT);
+  int number = sigtimedwait(&resumption, &signal, &at_once);
+  if (number < 0) number = sigtimedwait(&due_, &signal, &at_once);
+  if (number < 0) {
+    const sigset_t all = all_signals();
+    if ((number = sigtimedwait(&all, &signal, &patience)) < 0) return number;
+    sigpending(&due_);
+  }
+  sigdelset(&due_, number);
   return number;
 }
 
@@ -99,7 +118,10 @@ void SignalRelay::pass_on(const siginfo_t& signal) {
   if (number == SIGCONT && signal.si_pid == witness_.pid()) return;
   if (number == SIGCONT) witness_.wake();
   const bool to_everyone = witness_.also_received(number);
-  if (is_overtaken(number)) return;
+  if (is_overtaken(number)) {
+    if (is_stop(number)) witness_.keep_sigcont();
+    return;
+  }
   if (signal.si_pid == application_) {
     if (!to_everyone) kill(getppid(), number);  // it meant its launcher
   } else if (!to_everyone || (witness_.in_group() && getpgid(application_) != getpgrp())) {
@@ -114,7 +136,7 @@ void SignalRelay::stop_too() {
   const bool will_be_woken = witness_.watch(application_) || is_stop(stopped_by_);
   const bool continued = is_overtaken(SIGTSTP);
   if (will_be_woken && !continued) suffer(stopped_by_);
-  witness_.rest(continued);
+  continued ? witness_.keep_sigcont() : witness_.rest();
 }
 
 void end_as(int wait_status) {

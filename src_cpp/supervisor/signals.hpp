@@ -27,11 +27,13 @@ class SignalRelay {
   void note(int wait_status);
 
  private:
+  int next(siginfo_t& signal, const timespec& patience);
   void pass_on(const siginfo_t& signal);
   void stop_too();
 
   const pid_t application_;
   Witness& witness_;
+  sigset_t due_{};
   int stopped_by_ = 0;  // the signal, while the application is stopped
   bool should_stop_ = false;
 };

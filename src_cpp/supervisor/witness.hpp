@@ -16,7 +16,7 @@ class Witness {
   // How long a launcher may take from one process to the next.
   static constexpr timespec kGrace{0, 100'000'000};
 
-  enum Kind { kReceived, kLeaveGroup, kWatch, kRest };
+  enum Kind { kReceived, kLeaveGroup, kWatch, kRest, kKeepSigcont };
   struct Request {
     int serial;
     Kind kind;
@@ -41,8 +41,11 @@ class Witness {
 
   // Until `rest`, it sends the supervisor SIGCONT whenever the application is not stopped. False if it is not there.
   bool watch(pid_t application) { return ask(kWatch, application); }
-  // `continued_early`: a SIGCONT came before the supervisor could stop, and the witness will be asked about it.
-  void rest(bool continued_early) { tell(kRest, continued_early); }
+  void rest() { tell(kRest, 0); }
+
+  // A stop discards the supervisor's SIGCONT, so a watch or a question about a stop signal takes the witness's too.
+  // This gives it back, and ends the watch: for when the SIGCONT is the newer, and the witness will be asked about it.
+  void keep_sigcont() { tell(kKeepSigcont, 0); }
 
   // For when all were stopped, and only the supervisor was continued.
   void wake();

@@ -59,15 +59,17 @@ bool next_question(Witness::Request& request, const sigset_t& expiring, int arri
 void serve(pid_t supervisor) {
   sigset_t expiring;
   sigfillset(&expiring);
-  sigdelset(&expiring, SIGCONT);  // a stop discards it, and so does the start of a watch
+  sigdelset(&expiring, SIGCONT);  // see Witness::keep_sigcont
   const int arrivals = signalfd(-1, &expiring, 0);
-  bool set_aside = false;  // a SIGCONT from before the watch: an old one must not pass for the next
+  bool set_aside = false;  // a SIGCONT from before a stop: an old one must not pass for the next
   for (Witness::Request request; next_question(request, expiring, arrivals, supervisor);) {
     Witness::Answer answer{request.serial, true};
     if (request.kind == Witness::kLeaveGroup) setpgid(0, 0);
+    if (request.kind == Witness::kWatch || (request.kind == Witness::kReceived && is_stop(request.value))) {
+      set_aside = take(SIGCONT, {}, supervisor);
+    }
     if (request.kind == Witness::kReceived) answer.yes = take(request.value, Witness::kGrace, supervisor);
-    if (request.kind == Witness::kWatch) set_aside = take(SIGCONT, {}, supervisor);
-    if (request.kind == Witness::kRest && request.value && set_aside) raise(SIGCONT);
+    if (request.kind == Witness::kKeepSigcont && set_aside) raise(SIGCONT);
     send(STDIN_FILENO, &answer, sizeof answer, MSG_NOSIGNAL);
     if (request.kind == Witness::kWatch) watch(request.value, supervisor);
   }

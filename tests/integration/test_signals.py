@@ -77,6 +77,35 @@ def test_a_signal_arrives_once(tmp_path, prefix):
     assert ranks_in(tmp_path)[0].info.exit_code == 0
 
 
+def test_no_signal_waits_behind_later_ones(tmp_path):
+    """On a busy node the next signal may be there each time that the supervisor gets to run."""
+    with started(HPCPROF, "-o", tmp_path, *COUNTER, stdin=subprocess.PIPE) as job:
+        assert job.stdout.readline() == "ready\n"
+        wait_for_recorder(tmp_path)
+        for number in (signal.SIGUSR2, signal.SIGWINCH, signal.SIGTERM):  # each keeps it busy for a tenth of a second
+            os.kill(job.pid, number)
+        deadline = time.monotonic() + 60
+        while True:
+            for _ in range(20):
+                os.kill(job.pid, signal.SIGINT)  # the kernel hands out the lowest number first
+                time.sleep(0.005)
+            if select.select([job.stdout], [], [], 0)[0] and b"SIGTERM" in os.read(job.stdout.fileno(), 4096):
+                break
+            assert time.monotonic() < deadline
+
+
+def test_a_sigcont_that_a_stop_discarded_does_not_swallow_the_next(tmp_path):
+    """What is left when SIGCONT goes to everyone, and SIGTSTP to the task before the supervisor has run."""
+    with started(HPCPROF, "-o", tmp_path, *COUNTER, stdin=subprocess.PIPE) as job:
+        assert job.stdout.readline() == "ready\n"
+        wait_for_recorder(tmp_path)
+        for process in descendants(job.pid)[:2]:
+            os.kill(process, signal.SIGCONT)
+        assert job.stdout.readline() == "SIGCONT\n"
+        assert_arrives_once(job, to_the_task, signal.SIGTSTP)
+        assert_arrives_once(job, to_the_task, signal.SIGCONT)
+
+
 def test_a_signal_that_the_task_missed_does_not_swallow_the_next(tmp_path):
     with started(HPCPROF, "-o", tmp_path, *COUNTER, stdin=subprocess.PIPE) as job:
         assert job.stdout.readline() == "ready\n"
