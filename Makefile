@@ -3,13 +3,16 @@ VENV ?= .venv
 # Many tests mostly wait, so even two cores serve three.
 TEST_JOBS ?= 3
 TRACES ?= ../shared/traces/kineto/amd-resnet-mi300-4rank
+BUNDLE ?= dist/hpcprof
+FROM ?= .
 BIN := $(abspath $(VENV))/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find hpcprof src_cpp -type f -not -name '*.pyc')
 NATIVE := $(shell find hpcprof src_cpp tests analysis -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu')
 # The demo and the tests run on one machine, with the MPI that pip installed.
 MPIEXEC := "$(BIN)/mpiexec" -iface lo
 
-.PHONY: help demo test lint format benchmark benchmark-import benchmark-page gpu-check gpu-check-prepare clean
+.PHONY: help demo test lint format benchmark benchmark-import benchmark-page clean
+.PHONY: bundle install install-check gpu-check gpu-check-prepare
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -49,6 +52,22 @@ benchmark-page: $(VENV)/test.installed demo ## Measure the page of a job of 4,09
 	"$(BIN)/hpcprof" merge build/large >/dev/null
 	"$(BIN)/python" analysis/benchmarks/page_speed.py build/demo build/large
 
+bundle: ## Build one folder with its own Python, for containers and nodes' disks, in BUNDLE (needs micromamba or conda)
+	$(PYTHON) packaging/bundle.py "$(BUNDLE)"
+
+# Only the command is in bin, so that the module hides no other Python. FROM may be a wheel, an sdist or a git URL.
+install: ## Install for a site in PREFIX, with a module file
+	$(if $(PREFIX),,$(error Say where: make install PREFIX=FOLDER))
+	$(PYTHON) -m venv "$(PREFIX)/venv"
+	"$(PREFIX)/venv/bin/python" -m pip install --quiet "$(FROM)" 'mpi4py>=4.1'
+	mkdir -p "$(PREFIX)/bin" "$(PREFIX)/share/modulefiles/hpcprof"
+	ln -sf ../venv/bin/hpcprof "$(PREFIX)/bin/hpcprof"
+	version=$$("$(PREFIX)/bin/hpcprof" --version) && \
+	  cp packaging/modulefile "$(PREFIX)/share/modulefiles/hpcprof/$${version#hpcprof }"
+
+install-check: $(VENV)/test.installed bundle ## Try a wheel, an sdist and a git URL on the oldest and newest Python
+	TEST_BUNDLE="$(BUNDLE)" "$(BIN)/pytest" -v tests/installs
+
 gpu-check: ## On a node with a GPU: record programs whose counts are known, and print a pass or fail table
 	@PYTHONPATH=analysis $(PYTHON) -m gpu_check.start check
 
@@ -56,7 +75,7 @@ gpu-check-prepare: ## Fetch what gpu-check needs, for a node with no network (NO
 	@PYTHONPATH=analysis $(PYTHON) -m gpu_check.start prepare $(NODE_PYTHON)
 
 clean: ## Remove what these targets made
-	rm -rf build $(VENV)
+	rm -rf build dist $(VENV)
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

@@ -2,6 +2,7 @@
 #include "probes/install.hpp"
 
 #include "probes/caliper/probe.hpp"
+#include "probes/container/probe.hpp"
 #include "probes/cuda/probe.hpp"
 #include "probes/kokkos/probe.hpp"
 #include "probes/mpi/probe.hpp"
@@ -39,6 +40,7 @@ __attribute__((constructor)) void install(int argc, char** argv) {
   if (!settings.recording) return;
   install_probes();
   announce_worker();
+  container::keep_out(argv);
 }
 
 }  // namespace

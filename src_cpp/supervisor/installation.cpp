@@ -1,5 +1,7 @@
 #include "supervisor/installation.hpp"
 
+#include <gnu/libc-version.h>
+#include <link.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -20,7 +22,7 @@ constexpr const char* kBootstrap =
 
 const char* own_folder() {
   char* path = realpath("/proc/self/exe", nullptr);
-  if (!path) return ".";
+  if (!path) return nullptr;
   *std::strrchr(path, '/') = '\0';
   return path;
 }
@@ -28,6 +30,10 @@ const char* own_folder() {
 // The folder that holds the package: for the copy of this executable inside it, then for pip's layouts.
 const char* site_folder() {
   const char* here = own_folder();
+  if (!here) {
+    say(format("/proc/self/exe: %s: a container needs /proc mounted", std::strerror(errno)));
+    return nullptr;
+  }
   for (const char* relative : {"../..", "../lib/python" HPCPROF_PYTHON_VERSION "/site-packages",
                                "../lib64/python" HPCPROF_PYTHON_VERSION "/site-packages",
                                "../lib/python" HPCPROF_PYTHON_VERSION "/dist-packages", ".."}) {
@@ -39,6 +45,24 @@ const char* site_folder() {
   return nullptr;
 }
 
+// Probes that were built for a glibc before 2.34 name two libraries which later ones keep as empty files. An image that
+// was cut down to what its programs use may lack them, and the loader would then end the application.
+const char* missing_part_of_glibc() {
+  if (__GLIBC_PREREQ(2, 34) || strverscmp(gnu_get_libc_version(), "2.34") < 0) return nullptr;
+  const char* missing = nullptr;
+  const auto look_beside_libc = [](dl_phdr_info* object, size_t, void* result) {
+    const char* name = std::strstr(object->dlpi_name, "/libc.so.6");
+    if (!name || std::strstr(object->dlpi_name, "/glibc-hwcaps/")) return 0;
+    for (const char* part : {"libdl.so.2", "libpthread.so.0"}) {
+      const char* path = format("%.*s/%s", static_cast<int>(name - object->dlpi_name), object->dlpi_name, part);
+      if (access(path, F_OK) != 0) *static_cast<const char**>(result) = path;
+    }
+    return 1;
+  };
+  dl_iterate_phdr(look_beside_libc, &missing);
+  return missing;
+}
+
 }  // namespace
 
 const char* native_file(const char* name) {
@@ -46,6 +70,18 @@ const char* native_file(const char* name) {
   const char* path = site ? format("%s/hpcprof/native/%s", site, name) : nullptr;
   if (!path || access(path, R_OK) == 0) return path;
   say(format("%s: %s", path, std::strerror(errno)));
+  return nullptr;
+}
+
+const char* probe_library() {
+  if (const char* part = missing_part_of_glibc()) {
+    say(format("%s is missing, a part of glibc that the probes need", part));
+    return nullptr;
+  }
+  const char* path = native_file("libhpcprof.so");
+  const char* special = path ? std::strpbrk(path, std::strchr(path, ' ') ? ":;" : ":") : nullptr;
+  if (!special) return path;
+  say(format("the loader cannot take a path with '%c' in it: move or mount %s elsewhere", *special, path));
   return nullptr;
 }
 
@@ -65,6 +101,12 @@ void exec_python(const char* module, char** arguments) {
     words[0] = python;
     execvp(python, const_cast<char**>(words.begin()));
   };
+  // A bundle's comes first: a container inherits the variable from the host, whose Python it cannot see.
+  if (access(format("%s/../../../bundle.txt", site), F_OK) == 0) {
+    const char* own = format("%s/libexec/%s", realpath(format("%s/../../..", site), nullptr), kPython);
+    attempt(own);
+    return say(format("cannot start %s: %s", own, std::strerror(errno)));
+  }
   if (const char* chosen = variable("HPCPROF_PYTHON")) {
     attempt(chosen);
     return say(format("cannot start HPCPROF_PYTHON=%s: %s", chosen, std::strerror(errno)));

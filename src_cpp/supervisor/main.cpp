@@ -6,6 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <initializer_list>
+
+#include "probes/container/runtimes.hpp"
 #include "supervisor/arguments.hpp"
 #include "supervisor/children.hpp"
 #include "supervisor/environment.hpp"
@@ -50,6 +53,23 @@ void warn_of_srun(const char* program) {
   }
 }
 
+// By the innermost launcher's word.
+bool is_first_rank() {
+  for (const char* name :
+       {"OMPI_COMM_WORLD_RANK", "PALS_RANKID", "PMI_RANK", "FLUX_TASK_RANK", "PMIX_RANK", "SLURM_PROCID"}) {
+    if (const char* rank = variable(name)) return equal(rank, "0");
+  }
+  return true;
+}
+
+// The probes would stay out of a container by themselves, but they do not load in a static or a setuid runtime.
+bool is_within_reach(char** command, const char* library) {
+  const container::Entry entry = container::examine(*command, command + 1, library);
+  if (entry.advice && is_first_rank()) say(entry.advice);
+  if (!entry.out_of_reach) warn_of_srun(*command);
+  return !entry.out_of_reach;
+}
+
 void finish_recording(RecorderProcess& recorder, int status) {
   const int64_t end_ns = node_ns();
   const char* message = format("%lld %d", static_cast<long long>(end_ns), status);
@@ -73,15 +93,15 @@ int main(int, char** argv) {
   using namespace hpcprof;
   char** command = parse_arguments(argv);
   shed_foreign_threads(argv);
-  const char* library = native_file("libhpcprof.so");
+  const char* library = probe_library();
   const Listener listener = library ? open_listener() : Listener{};
   if (!listener.name) say("the job runs unrecorded");
 
   const InheritedSignals inherited = block_signals();
-  warn_of_srun(*command);
+  const char* probes = listener.name && is_within_reach(command, library) ? library : nullptr;
   const ClockAnchor start = read_anchor();
   set_window(start.ns);
-  const pid_t application = start_application(command, inherited, listener.name ? library : nullptr, listener.name);
+  const pid_t application = start_application(command, inherited, probes, listener.name);
   Witness witness;
   witness.start(library ? native_file("signal-witness") : nullptr, command);
   RecorderProcess recorder = listener.name ? start_recorder(command, listener.descriptor, start) : RecorderProcess{};

@@ -10,7 +10,7 @@ def write(selection: Selection, path: Path) -> list[str]:
     try:
         import _otf2
     except ImportError as error:
-        raise HpcprofError("--format otf2 needs the package otf2: pip install 'hpcprof[otf2]'") from error
+        raise HpcprofError("--format otf2 needs the package otf2: pip install otf2") from error
     from hpcprof.exporters.otf2.archive import write_archive
 
     try:

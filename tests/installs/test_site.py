@@ -1,0 +1,61 @@
+"""`make install`, and the module file."""
+
+from pathlib import Path
+
+import pytest
+from support.images import bundle
+from support.installs import BUILD_SECONDS, check_both_mpis, wheel_of_bundle
+from support.programs import ROOT, missing, need, run
+
+import hpcprof
+
+# Debian's packages of the two exclude each other.
+STARTS = [Path("/usr/share/modules/init/bash"), Path("/usr/share/lmod/lmod/init/bash")]
+
+
+def after_loading(modules):
+    """The start of a command. It has no hpcprof on PATH but the module's."""
+    start = next(filter(Path.exists, STARTS), None) or missing("Environment Modules or Lmod")
+    script = f'. {start} && module use "$0" && module load hpcprof && exec "$@"'
+    return ["env", "PATH=/usr/bin:/bin", "bash", "-c", script, modules]
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    python, wheel = wheel_of_bundle()
+    folder = tmp_path_factory.mktemp("site") / "our software"
+    run(
+        need("make"),
+        "-C",
+        ROOT,
+        "install",
+        f"PREFIX={folder}",
+        f"PYTHON={python}",
+        f"FROM={wheel}",
+        timeout=BUILD_SECONDS,
+    )
+    return folder
+
+
+def test_a_job_after_module_load(prefix, tmp_path):
+    check_both_mpis("hpcprof", tmp_path, after_loading(prefix / "share/modulefiles"))
+
+
+def test_the_module_adds_one_command_also_through_a_link(prefix, tmp_path):
+    for index, root in enumerate((prefix, bundle())):
+        link = tmp_path / f"{index}/hpcprof/{hpcprof.__version__}"
+        link.parent.mkdir(parents=True)
+        link.symlink_to(root / "share/modulefiles/hpcprof" / hpcprof.__version__)
+        shown = run(*after_loading(link.parents[1]), "printenv", "HPCPROF_ROOT", "PATH").stdout
+        assert shown == f"{root}\n{root}/bin:/usr/bin:/bin\n"
+        assert [path.name for path in (root / "bin").iterdir()] == ["hpcprof"]
+
+
+def test_an_install_needs_a_place():
+    assert "PREFIX=FOLDER" in run(need("make"), "-C", ROOT, "install", "PREFIX=", status=2).stderr
+
+
+def test_a_bundle_replaces_no_other_folder(tmp_path):
+    (tmp_path / "mine").write_text("kept")
+    assert "is not a bundle" in run(need("make"), "-C", ROOT, "bundle", f"BUNDLE={tmp_path}", status=2).stderr
+    assert (tmp_path / "mine").read_text() == "kept"
