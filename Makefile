@@ -56,10 +56,11 @@ bundle: ## Build one folder with its own Python, for containers and nodes' disks
 	$(PYTHON) packaging/bundle.py "$(BUNDLE)"
 
 # Only the command is in bin, so that the module hides no other Python. FROM may be a wheel, an sdist or a git URL.
+# Without -I, pip would count on packages that a loaded module has put on PYTHONPATH.
 install: ## Install for a site in PREFIX, with a module file
 	$(if $(PREFIX),,$(error Say where: make install PREFIX=FOLDER))
 	$(PYTHON) -m venv "$(PREFIX)/venv"
-	"$(PREFIX)/venv/bin/python" -m pip install --quiet "$(FROM)" 'mpi4py>=4.1'
+	"$(PREFIX)/venv/bin/python" -I -m pip install --quiet "$(FROM)" 'mpi4py>=4.1'
 	mkdir -p "$(PREFIX)/bin" "$(PREFIX)/share/modulefiles/hpcprof"
 	ln -sf ../venv/bin/hpcprof "$(PREFIX)/bin/hpcprof"
 	version=$$("$(PREFIX)/bin/hpcprof" --version) && \

@@ -10,7 +10,7 @@ from typing import TextIO
 _PR_SET_PDEATHSIG = 1
 # -I hides the job's PYTHON* settings, and with them the folders of `pip install --user` and `--target`.
 _BOOTSTRAP = (
-    "import sys; site = sys.argv[1]; site in sys.path or sys.path.insert(0, site); "
+    "import site, sys; own = sys.argv[1]; own in sys.path or sys.path.insert(0, own) or site.addsitedir(own); "
     "from {} import main; sys.exit(main(sys.argv[2:]))"
 )
 

@@ -15,9 +15,10 @@ namespace {
 
 constexpr const char* kPython = "python" HPCPROF_PYTHON_VERSION;
 
-// -I hides the folders of `pip install --user` and `--target`, so the one that holds the package is put back.
+// -I hides the folders of `pip install --user` and `--target`, so the one that holds the package is put back,
+// with its .pth files: Spack's recipe lists the dependencies in one.
 constexpr const char* kBootstrap =
-    "import sys; site = sys.argv[1]; site in sys.path or sys.path.insert(0, site); "
+    "import site, sys; own = sys.argv[1]; own in sys.path or sys.path.insert(0, own) or site.addsitedir(own); "
     "from %s import main; sys.exit(main(sys.argv[2:]))";
 
 const char* own_folder() {

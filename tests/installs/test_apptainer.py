@@ -31,7 +31,7 @@ def test_a_job_in_one_contained_container(apptainer, tmp_path, mpi):
     container = [*apptainer, "--containall", "--bind", f"{bundle()}:/hpcprof,{tmp_path}/out:/out", image]
     settings = [f"{name}={value}" for name, value in os.environ.items() if name.startswith(("OMPI_", "UCX_", "HYDRA_"))]
     job = [*mpi.launch(2), hpcprof, "-o", "/out", "/bin/app", *late_job.ARGUMENTS]
-    assert run(*container, "/bin/env", *settings, "OMPI_MCA_plm=isolated", *job).stderr == ""
+    assert run(*container, "/bin/env", *settings, "OMPI_MCA_plm=isolated", "TMPDIR=/dev/shm", *job).stderr == ""
     late_job.check_report(tmp_path / "out", run(*container, hpcprof, "merge", "/out").stdout)
 
 

@@ -3,23 +3,17 @@
 import re
 
 import pytest
-from support.installs import BUILD_SECONDS, check_both_mpis, from_conda, pip
+from support.installs import BUILD_SECONDS, PROJECT, check_both_mpis, from_conda, lower_bounds, pip
 from support.programs import ROOT, need, run
 
 pytestmark = pytest.mark.timeout(2 * BUILD_SECONDS)
 
-PROJECT = (ROOT / "pyproject.toml").read_text()
 OLDEST, *_, NEWEST = re.findall(r"Programming Language :: Python :: (3\.\d+)", PROJECT)
 
 
 def fresh_environment(version, folder):
     run(from_conda(f"python{version}", f"python={version}", "pip") / "bin/python", "-m", "venv", folder)
     return folder / "bin/python"
-
-
-def lower_bounds(key):
-    listed = re.search(rf"^{key} = \[(.*?)\]$", PROJECT, re.M | re.S)[1]
-    return [f"{name}=={version}.*" for name, version in re.findall(r'"([\w-]+)>=([\d.]+)', listed)]
 
 
 def a_wheel(version, folder):
@@ -68,6 +62,7 @@ def test_an_install(tmp_path, version, source):
 
 def test_the_oldest_dependencies_on_the_oldest_python(tmp_path):
     python = fresh_environment(OLDEST, tmp_path / "my software")
-    pip(python, "install", *lower_bounds("requires"), *lower_bounds("dependencies"))
+    bounds = lower_bounds("requires") | lower_bounds("dependencies")
+    pip(python, "install", *(f"{name}=={version}.*" for name, version in bounds.items()))
     pip(python, "install", "--no-build-isolation", "--no-index", ROOT)
     check(python, tmp_path)

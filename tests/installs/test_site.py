@@ -1,10 +1,11 @@
-"""`make install`, and the module file."""
+"""`make install`, the module file and the Spack recipe."""
 
+import re
 from pathlib import Path
 
 import pytest
 from support.images import bundle
-from support.installs import BUILD_SECONDS, check_both_mpis, wheel_of_bundle
+from support.installs import BUILD_SECONDS, check_both_mpis, lower_bounds, pip, wheel_of_bundle
 from support.programs import ROOT, missing, need, run
 
 import hpcprof
@@ -39,6 +40,21 @@ def prefix(tmp_path_factory):
 
 def test_a_job_after_module_load(prefix, tmp_path):
     check_both_mpis("hpcprof", tmp_path, after_loading(prefix / "share/modulefiles"))
+
+
+def test_in_spacks_layout(prefix, tmp_path):
+    """The package has a prefix to itself, and its dependencies are only named in a .pth file."""
+    python, wheel = wheel_of_bundle()
+    pip(python, "install", "--no-deps", "--prefix", tmp_path / "spack", wheel)
+    (own,), (others,) = tmp_path.glob("spack/lib/*/site-packages"), prefix.glob("venv/lib/*/site-packages")
+    (own / "hpcprof-dependencies.pth").write_text(f"{others}\n")
+    check_both_mpis(tmp_path / "spack/bin/hpcprof", tmp_path)
+
+
+def test_the_spack_recipe_has_what_pyproject_asks_for():
+    recipe = (ROOT / "packaging/spack_repo/hpcprof/packages/hpcprof/package.py").read_text()
+    bounds = dict(re.findall(r'depends_on\("(?:py-)?([\w-]+)@([\d.]+):', recipe))
+    assert (lower_bounds("requires") | lower_bounds("dependencies")).items() <= bounds.items()
 
 
 def test_the_module_adds_one_command_also_through_a_link(prefix, tmp_path):

@@ -1,5 +1,6 @@
-"""Fresh environments, from conda-forge and with pip. The tests that use them need a network, and are in tests/installs."""
+"""Fresh environments, from conda-forge and with pip. The tests in tests/installs use them, and need a network."""
 
+import re
 import shutil
 
 from support import late_job
@@ -8,6 +9,13 @@ from support.mpis import SYSTEM
 from support.programs import ROOT, missing, need, run
 
 BUILD_SECONDS = 1200
+PROJECT = (ROOT / "pyproject.toml").read_text()
+
+
+def lower_bounds(key):
+    """Of one of pyproject.toml's lists of packages."""
+    listed = re.search(rf"^{key} = \[(.*?)\]$", PROJECT, re.M | re.S)[1]
+    return dict(re.findall(r'"([\w-]+)>=([\d.]+)', listed))
 
 
 def from_conda(name, *packages):

@@ -1,0 +1,3 @@
+repo:
+  namespace: hpcprof
+  api: v2.0
