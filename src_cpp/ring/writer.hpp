@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <new>
 #include <string_view>
 
 #include "ring/clock.hpp"
@@ -38,7 +39,7 @@ class RingWriter {
   template <class Row>
   void row(const Row& row, TimeUnit unit) {
     record(header_for<Row>(Op::kRow, unit, 1), Row::kHasIntervals ? Priority::kEvent : Priority::kDescription,
-           [&](uint64_t* body) { std::memcpy(body, &row, sizeof row); }) ||
+           [&](uint64_t* body) { put(body, row); }) ||
         drop();
   }
 
@@ -48,7 +49,7 @@ class RingWriter {
     return record(header_for<Row>(Op::kBegin, unit, 2), priority,
                   [&](uint64_t* body) {
                     body[0] = key;
-                    std::memcpy(body + 1, &row, sizeof row);
+                    put(body + 1, row);
                   }) ||
            drop();
   }
@@ -78,7 +79,7 @@ class RingWriter {
     const uint32_t outer = depth_;
     if (header_ && outer < kMaxOpenCalls) {
       header_->open_calls[outer].header = header_for<Row>(Op::kRow, unit, 1);
-      std::memcpy(header_->open_calls[outer].row, &row, sizeof row);
+      put(header_->open_calls[outer].row, row);
       header_->depth.store(++depth_, std::memory_order_release);
     }
     return outer;
@@ -103,7 +104,7 @@ class RingWriter {
   }
 
   // Counts events that were lost. Always false, to end a chain of attempts.
-  bool drop(uint64_t count = 1) {
+  __attribute__((noinline, cold)) bool drop(uint64_t count = 1) {
     if (RingHeader* host = header_ ? nullptr : host_of_orphans.load()) {
       host->orphaned.fetch_add(count, std::memory_order_relaxed);
       return false;
@@ -114,6 +115,22 @@ class RingWriter {
   }
 
  private:
+  // Not memcpy, which would take the row's address, and so keep it and the call around it out of registers.
+  template <class Row>
+  static void put(void* at, const Row& row) {
+    new (at) Row(row);
+  }
+
+  // The collector's core was the last to hold these lines. Most records touch two; past the end it does no harm.
+  static constexpr size_t kPrefetchWords = 192;
+  static void prefetch_for_writing(const uint64_t* at) {
+#if defined(__x86_64__)
+    asm("prefetchw (%0); prefetchw 64(%0)" : : "r"(at));  // the builtin gives this only where -march allows
+#else
+    __builtin_prefetch(at, 1), __builtin_prefetch(at + 8, 1);
+#endif
+  }
+
   template <class Row>
   static constexpr RecordHeader header_for(Op op, TimeUnit unit, size_t leading_words) {
     static_assert(sizeof(Row) <= kMaxRowBytes);
@@ -128,6 +145,7 @@ class RingWriter {
     const bool room = __builtin_expect(head_ + header.words <= limit_, true) || make_room(header.words, priority);
     if (room) {
       uint64_t* at = header_->words() + (head_ & (capacity_ - 1));
+      prefetch_for_writing(at + kPrefetchWords);
       std::memcpy(at, &header, sizeof header);
       fill(at + 1);
       header_->head.store(head_ += header.words, std::memory_order_release);

@@ -130,7 +130,7 @@ class HashMap {
     return at;
   }
 
-  bool grow() {
+  __attribute__((noinline, cold)) bool grow() {
     HashMap grown;
     grown.capacity_ = capacity_ ? 2 * capacity_ : 64;
     grown.slots_ = static_cast<Slot*>(std::calloc(grown.capacity_, sizeof(Slot)));

@@ -21,9 +21,12 @@ class Thread {
  public:
   // Null if this process is not being recorded. Otherwise it can always be written to, if only to count the loss.
   static Thread* current() {
-    Thread* thread = current_;
-    return __builtin_expect(thread && thread->ring_.attached(), true) ? thread : attach();
+    Thread* thread = attached();
+    return __builtin_expect(thread != nullptr, true) ? thread : attach();
   }
+
+  // Null unless this thread has its ring already.
+  static Thread* attached() { return current_ && current_->ring_.attached() ? current_ : nullptr; }
 
   // Whether any thread has recorded, since the last fork.
   static bool any();
@@ -66,10 +69,10 @@ class Thread {
   RingWriter& ring() { return ring_; }
 
  private:
-  static Thread* attach();
+  __attribute__((noinline)) static Thread* attach();
   static void release(void* thread);
   static void forget_after_fork();
-  uint32_t define(Name& name);
+  __attribute__((noinline, cold)) uint32_t define(Name& name);
 
   static inline HPCPROF_THREAD_LOCAL Thread* current_ = nullptr;
 
@@ -123,7 +126,9 @@ class Call {
 // an exception or longjmp, which run no destructor here, does not silence the probe for good.
 class Outermost {
  public:
-  explicit Outermost(const void*& marker) : marker_(marker), outermost_(!marker || abandoned()) {
+  // `callers_frame` is for a probe whose wrappers differ in how deep they keep this object.
+  explicit Outermost(const void*& marker, const void* callers_frame = nullptr)
+      : marker_(marker), outermost_(!marker || abandoned(callers_frame ? callers_frame : this)) {
     if (outermost_) marker_ = this;
   }
   ~Outermost() {
@@ -132,8 +137,8 @@ class Outermost {
   explicit operator bool() const { return outermost_; }
 
  private:
-  __attribute__((noinline)) bool abandoned() const {
-    if (this < marker_ && static_cast<const Outermost*>(marker_)->canary_ == ~reinterpret_cast<uintptr_t>(marker_)) {
+  __attribute__((noinline)) bool abandoned(const void* depth) const {
+    if (depth < marker_ && static_cast<const Outermost*>(marker_)->canary_ == ~reinterpret_cast<uintptr_t>(marker_)) {
       return false;
     }
     if (Thread* thread = Thread::current()) thread->ring().abandon_open_calls();

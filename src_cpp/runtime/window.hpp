@@ -17,7 +17,7 @@ inline std::atomic<uint32_t> state{0};
 void configure();
 
 // Looks at the deadlines. Then the time at which the window closed, or kNever while it is open.
-int64_t look(TimeUnit unit);
+__attribute__((noinline)) int64_t look(TimeUnit unit);
 
 inline int64_t closed_since(TimeUnit unit) {
   return __builtin_expect(state.load(std::memory_order_relaxed), 0) ? look(unit) : kNever;

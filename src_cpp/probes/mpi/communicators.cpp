@@ -149,8 +149,8 @@ void Communicator::take_back_message(Role direction, int peer, int tag) {
   if (int64_t* count = messages.find(channel_key(direction, peer, tag))) --*count;
 }
 
-void Communicator::release() {
-  if (this == &unknown || --references) return;
+void Communicator::destroy() {
+  if (this == &unknown) return;
   local.runs.release();
   remote.runs.release();
   messages.release();

@@ -55,7 +55,10 @@ struct Communicator {
   int64_t peek_message(Role direction, int peer, int tag) const;
   void take_back_message(Role direction, int peer, int tag);
   void retain() { ++references; }
-  void release();
+  void release() {
+    if (--references == 0) destroy();
+  }
+  __attribute__((noinline, cold)) void destroy();
 
   uint64_t id = 0;       // 0: made by a call that we did not see, so nothing on it is matched
   bool adopted = false;  // made before the first hpcprof.Collector; it may get an id yet

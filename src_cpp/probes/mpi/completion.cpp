@@ -8,7 +8,9 @@ namespace {
 template <class T, size_t kInline>
 class Scratch {
  public:
-  ~Scratch() { heap_.release(); }
+  ~Scratch() {
+    if (heap_.begin()) heap_.release();
+  }
   T* get(size_t size) { return size <= kInline ? inline_ : heap_.resize(size) ? heap_.begin() : nullptr; }
 
  private:

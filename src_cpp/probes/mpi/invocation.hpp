@@ -14,7 +14,7 @@ enum class Payload : uint8_t { kNone, kCount, kPartitioned, kGathered, kScattere
 class Invocation;
 
 struct Function {
-  Name name;
+  Name& name;
   void (*handler)(Invocation&);
   Role role;
   Mode mode;
@@ -35,7 +35,7 @@ inline int call_with_words(void* function, const Word* a, int count) {
 
 class Invocation : public Call<MpiApiRow> {
  public:
-  Invocation(Thread& thread, Function& function, void* next, Word* arguments, const void* site)
+  Invocation(Thread& thread, const Function& function, void* next, Word* arguments, const void* site)
       : Call(thread, function.name, site), function(function), next_(next), arguments_(arguments) {}
 
   ~Invocation() {
@@ -84,7 +84,7 @@ class Invocation : public Call<MpiApiRow> {
     return found;
   }
 
-  Function& function;
+  const Function& function;
   int result = 0;
 
  private:

@@ -66,7 +66,7 @@ bool proceed_with_payload(Invocation& call, const Communicator& communicator) {
   const int* status = call.has(Arg::kStatus) ? call.demand_status(Arg::kStatus, spare) : nullptr;
   if (!call.proceed()) return false;
   call.row.bytes = payload_bytes(call, communicator);
-  if (status && call.row.bytes) call.row.bytes = std::min(call.row.bytes, library.received_bytes(status));
+  if (status && call.row.bytes) call.row.bytes = std::min(int64_t{call.row.bytes}, library.received_bytes(status));
   return true;
 }
 

@@ -30,10 +30,27 @@ HPCPROF_THREAD_LOCAL const void* outermost_site;
 enum Index { HPCPROF_MPI_FUNCTIONS(X) kFunctionCount };
 #undef X
 
-#define X(name, shown, handler, role, mode, payload, large, count, ...) \
-  {{shown}, handlers::handler, Role::role, Mode::mode, Payload::payload, large, count, {__VA_ARGS__}},
-Function functions[] = {HPCPROF_MPI_FUNCTIONS(X)};
+#define X(name, shown, ...) {shown},
+Name names[] = {HPCPROF_MPI_FUNCTIONS(X)};
 #undef X
+
+#define X(name, shown, handler, role, mode, payload, large, count, ...) \
+  {names[k_##name], handlers::handler, Role::role, Mode::mode, Payload::payload, large, count, {__VA_ARGS__}},
+constexpr Function functions[] = {HPCPROF_MPI_FUNCTIONS(X)};
+#undef X
+
+// Those that programs call in their inner loops, and that can return within a microsecond.
+constexpr Index kFrequent[] = {k_MPI_Send,      k_MPI_Recv,    k_MPI_Isend,   k_MPI_Irecv,   k_MPI_Sendrecv,
+                               k_MPI_Iprobe,    k_MPI_Wait,    k_MPI_Waitall, k_MPI_Waitany, k_MPI_Test,
+                               k_MPI_Testall,   k_MPI_Testany, k_MPI_Barrier, k_MPI_Bcast,   k_MPI_Reduce,
+                               k_MPI_Allreduce, k_MPI_Put,     k_MPI_Get};
+
+constexpr bool is_frequent(int function) {
+  for (const Index frequent : kFrequent) {
+    if (frequent == function) return true;
+  }
+  return false;
+}
 
 extern Hook hooks[2 * kFunctionCount];
 
@@ -78,10 +95,10 @@ bool is_blocking_collective(const Function& function) {
           function.handler == handlers::create_from_parent);
 }
 
-__attribute__((noinline)) int intercept(Word* arguments, const void* site, int hook) {
-  Function& function = functions[hook / 2];
+__attribute__((noinline)) int intercept(Word* arguments, const void* site, const void* callers_frame, int hook) {
+  const Function& function = functions[hook / 2];
   void* next = hooks[hook].next.load(std::memory_order_relaxed);
-  const Outermost outermost(inside_mpi);
+  const Outermost outermost(inside_mpi, callers_frame);
   if (outermost) outermost_site = site;
   // Inside another call, one from the same code is the application's own, in an attribute callback or error handler.
   const bool wanted = outermost || (hook % 2 == 0 && in_same_object(site, outermost_site));
@@ -107,10 +124,32 @@ __attribute__((noinline)) int intercept(Word* arguments, const void* site, int h
 template <size_t>
 using WordAt = Word;
 
+// The usual case of `intercept`, compiled for one function: its handler is inlined and the table folded away.
+// What it reaches only rarely is `noinline`, and takes no address in the Invocation, which would then stay in memory.
+template <int kFunction, class... Words>
+__attribute__((flatten, noinline)) int intercept_frequent(Words... words, Thread& thread, const void* site,
+                                                          void* next) {
+  const Outermost outermost(inside_mpi);
+  outermost_site = site;
+  Word arguments[kMaxArguments] = {words...};
+  Invocation call(thread, functions[kFunction], next, arguments, fortran_site ? fortran_site : site);
+  constexpr auto handler = functions[kFunction].handler;
+  handler(call);
+  return call.result;
+}
+
 template <int kHook, size_t... kPositions>
 int wrapper(WordAt<kPositions>... words) {
+  const void* site = __builtin_return_address(0);
+  if constexpr (is_frequent(kHook / 2)) {
+    Thread* thread = Thread::attached();
+    if (thread && !inside_mpi && stage.load(std::memory_order_acquire) == Stage::kRunning && !joined_late) {
+      void* next = hooks[kHook].next.load(std::memory_order_relaxed);
+      return intercept_frequent<kHook / 2, WordAt<kPositions>...>(words..., *thread, site, next);
+    }
+  }
   Word arguments[kMaxArguments] = {words...};
-  return intercept(arguments, __builtin_return_address(0), kHook);
+  return intercept(arguments, site, __builtin_dwarf_cfa(), kHook);
 }
 
 template <int kHook, size_t... kPositions>
