@@ -50,8 +50,13 @@ def keep_freed_memory() -> None:
 def name_as_tool(library: bytes) -> None:
     """Sets the variables through which vendors' runtimes find the probes. `os.environ` does not see them."""
 
-def shuffled(values: Array) -> bytes | None:
-    """What HDF5's shuffle filter makes of contiguous values. None if they are all the same."""
+def split_planes(
+    values: Array, delta: bool, minus: Array | None, rows: int, fill: int, /
+) -> tuple[memoryview, bytes, bool]:
+    """The arguments and results of src_cpp/collector/planes.hpp. The view holds until this thread's next call."""
+
+def renumbered(values: Array, numbers: Array, /) -> Array | None:
+    """`numbers[values]`, for arrays of uint32. None if one is beyond `numbers`, or has the greatest value there."""
 
 def json_boundary(text: bytes, start: int, enough: int, most_depth: int, /) -> tuple[int, bool]:
     """A place as in src_cpp/json/boundary.hpp, and whether the search ran out of text."""

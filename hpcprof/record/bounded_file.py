@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hpcprof._collector import renumbered
 from hpcprof.clock.node import now_ns
 from hpcprof.record import kernel_names, options
 from hpcprof.store.codec import Array, Blocks, Columns, join, row_count, take
@@ -31,12 +32,11 @@ class _Numbers:
         self._numbers = np.empty(0, np.uint32)
 
     def of(self, column: Array) -> Array:
+        if (numbers := renumbered(column, self._numbers)) is not None:
+            return numbers
         if missing := len(self._texts) - len(self._numbers):
             self._numbers = np.concatenate([self._numbers, np.full(missing, self._UNSEEN, np.uint32)])
-        numbers = self._numbers.take(column)
-        if numbers.max() < self._UNSEEN:
-            return numbers
-        for text in np.unique(column[numbers == self._UNSEEN]).tolist():
+        for text in sorted(set(column[self._numbers.take(column) == self._UNSEEN].tolist())):
             self._numbers[text] = self._intern(self._texts[text])
         return self._numbers.take(column)
 
@@ -59,7 +59,7 @@ class BoundedFile:
             self._summarise("--summary", writer.info.start_ns)
 
     def add(self, table: str, rows: Columns) -> None:
-        self._has_polls = self._has_polls or ("polls" in rows and bool(rows["polls"].any()))
+        self._has_polls = self._has_polls or ("polls" in rows and bool(rows["polls"].max(initial=0)))
         if self._digest and TABLES[table].has_intervals:
             # What began earlier belongs to the part that is whole, however late it comes.
             earlier = (rows["start"] < self._digest.start_ns) & self._has_room()
@@ -130,7 +130,11 @@ class BoundedFile:
         return self._kernels if table == "kernel_dispatch" else self._plain
 
     def _number(self, table: str, name: int | str) -> int:
-        return self.writer.intern(name) if isinstance(name, str) else int(self._numbers(table).of(np.array([name]))[0])
+        return (
+            self.writer.intern(name)
+            if isinstance(name, str)
+            else int(self._numbers(table).of(np.array([name], np.uint32))[0])
+        )
 
     def _translated(self, blocks: Blocks) -> Blocks:
         return [(table, self._translate(table, rows)) for table, rows in blocks]

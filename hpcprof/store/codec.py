@@ -5,7 +5,6 @@ Two encodings make columns compress, and each run of rows decodes without any ot
 """
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -38,18 +37,6 @@ def stored_default(column: Column) -> int:
     return int(column.default) if column.encoding == "plain" else 0
 
 
-def encode(column: Column, rows: Mapping[str, Array]) -> Array:
-    values = rows[column.name]
-    if column.encoding == "since_start":
-        return np.subtract(values, rows["start"])
-    if column.encoding == "delta":
-        differences = np.empty_like(values)
-        differences[:1] = values[:1]
-        np.subtract(values[1:], values[:-1], out=differences[1:])
-        return differences
-    return values
-
-
 def decode(column: Column, stored: Array, start: Array | None) -> Array:
     if column.encoding == "since_start":
         assert start is not None
@@ -57,19 +44,6 @@ def decode(column: Column, stored: Array, start: Array | None) -> Array:
     if column.encoding == "delta":
         return np.cumsum(stored, dtype=stored.dtype)
     return stored
-
-
-def compress(stored: Array) -> bytes:
-    """The bytes that HDF5's shuffle and deflate filters would give, at a fraction of their cost."""
-    from hpcprof._collector import shuffled  # here, because reading needs no compiled code
-
-    planes = shuffled(np.ascontiguousarray(stored))
-    return isal_zlib.compress(planes, 1) if planes else compress_constant(stored[:1].tobytes(), len(stored))
-
-
-@lru_cache(maxsize=256)
-def compress_constant(value: bytes, count: int) -> bytes:
-    return isal_zlib.compress(b"".join(bytes([byte]) * count for byte in value), 1)
 
 
 def decompress(data: bytes, dtype: str, rows: int) -> Array:

@@ -33,11 +33,14 @@ class Snapshot:
 
 
 def pack(snapshot: Snapshot) -> bytes:
+    from hpcprof.store.packing import pack_column  # here, because reading needs no compiled code
+
     blocks: list[bytes] = []
     layout = {}
     for name, rows in (snapshot.newest | snapshot.spare).items():
-        packed = {column.name: codec.compress(codec.encode(column, rows)) for column in TABLES[name].columns}
-        layout[name] = {"rows": codec.row_count(rows), "blocks": {key: len(block) for key, block in packed.items()}}
+        count = codec.row_count(rows)
+        packed = {column.name: pack_column(column, rows, count)[0] for column in TABLES[name].columns}
+        layout[name] = {"rows": count, "blocks": {key: len(block) for key, block in packed.items()}}
         blocks += packed.values()
     status = dataclasses.asdict(snapshot.status)
     part = "spare" if snapshot.spare else "newest"  # only a closed file has the one, and it lacks the other

@@ -17,6 +17,7 @@ from hpcprof import __version__
 from hpcprof.store import codec, tail
 from hpcprof.store.codec import Array, Columns
 from hpcprof.store.info import RankInfo, Status
+from hpcprof.store.packing import pack_column
 from hpcprof.store.placing import placed
 from hpcprof.store.schema import FORMAT_NAME, FORMAT_VERSION, TABLES, Table
 
@@ -199,13 +200,8 @@ class _TableWriter:
     def _write_chunk(self, offset: int, rows: Columns) -> int:
         written = 0
         for place, (column, dataset) in enumerate(zip(self._table.columns, self._datasets, strict=True)):
-            stored = codec.encode(column, rows)
-            default = codec.stored_default(column)
-            if len(stored) < self._table.chunk_rows:
-                stored = np.concatenate([stored, np.full(self._table.chunk_rows - len(stored), default, stored.dtype)])
-            data = codec.compress(stored)
-            # HDF5 reads a chunk that was never written as the fill value.
-            if stored[0] != default or data != codec.compress_constant(stored[:1].tobytes(), len(stored)):
+            data, blank = pack_column(column, rows, self._table.chunk_rows)
+            if not blank:  # HDF5 reads a chunk that was never written as the fill value
                 dataset.write_direct_chunk((offset,), data)
                 written |= 1 << place
         return written

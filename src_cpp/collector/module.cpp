@@ -6,7 +6,7 @@
 #include <pybind11/stl.h>
 
 #include "collector/collector.hpp"
-#include "collector/shuffle.hpp"
+#include "collector/planes.hpp"
 #include "json/boundary.hpp"
 #include "json/decimal.hpp"
 #include "nesting/sweep.hpp"
@@ -52,33 +52,31 @@ py::tuple harvest(Collector& collector, bool all) {
   return py::make_tuple(result.time_ns, texts, batches);
 }
 
-template <class T>
-__attribute__((always_inline)) inline py::object shuffled_as(const py::array& array) {
-  const auto* values = static_cast<const T*>(array.data());
-  const auto count = static_cast<size_t>(array.size());
-  const T varying = varying_bits(values, count);
-  if (!varying) return py::none();
-  py::bytes planes(nullptr, count * sizeof(T));
-  shuffle(values, count, varying, reinterpret_cast<unsigned char*>(PyBytes_AS_STRING(planes.ptr())));
-  return planes;
+py::tuple planes_of(const py::array& values, bool delta, const std::optional<py::array>& minus, size_t rows,
+                    int64_t fill) {
+  for (const py::array& array : {values, minus.value_or(values)}) {
+    if (!(array.flags() & py::array::c_style) || array.size() != values.size() ||
+        array.itemsize() != values.itemsize()) {
+      throw py::value_error("the values must be contiguous, and of one size");
+    }
+  }
+  const Planes planes =
+      split_planes({values.data(), static_cast<size_t>(values.itemsize()), static_cast<size_t>(values.size()), delta,
+                    minus ? minus->data() : nullptr, rows, static_cast<uint64_t>(fill)});
+  return py::make_tuple(py::memoryview::from_memory(planes.leading.empty() ? "" : planes.leading),
+                        py::bytes(planes.ending), planes.only_fill);
 }
 
-#if defined(__x86_64__)
-__attribute__((target_clones("avx2", "default")))
-#endif
-py::object
-shuffled(const py::array& values) {
-  if (!(values.flags() & py::array::c_style)) throw py::value_error("the values must be contiguous");
-  switch (values.itemsize()) {
-    case 1:
-      return shuffled_as<uint8_t>(values);
-    case 4:
-      return shuffled_as<uint32_t>(values);
-    case 8:
-      return shuffled_as<uint64_t>(values);
-    default:
-      throw py::value_error("the values must have 1, 4 or 8 bytes");
+using Numbers = py::array_t<uint32_t, py::array::c_style>;
+
+py::object renumbered(const Numbers& values, const Numbers& numbers) {
+  Numbers result(values.size());
+  const uint32_t *from = values.data(), *table = numbers.data(), *end = from + values.size();
+  const auto known = static_cast<size_t>(numbers.size());
+  for (uint32_t* to = result.mutable_data(); from != end; ++from, ++to) {
+    if (*from >= known || (*to = table[*from]) == UINT32_MAX) return py::none();
   }
+  return result;
 }
 
 std::string demangle(const std::string& symbol) {
@@ -137,7 +135,8 @@ PYBIND11_MODULE(_collector, module) {
              [] { mallopt(M_MMAP_THRESHOLD, 32 << 20), mallopt(M_TRIM_THRESHOLD, 64 << 20), mallopt(M_ARENA_MAX, 1); });
   module.def("demangle", demangle);
   module.def("name_as_tool", name_as_tool);
-  module.def("shuffled", shuffled);
+  module.def("split_planes", planes_of);
+  module.def("renumbered", renumbered);
   module.def("json_boundary", [](std::string_view text, size_t start, size_t enough, size_t most_depth) {
     const JsonBoundary found = find_json_boundary(text, start, enough, most_depth);
     return std::pair(found.place, found.ran_out);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "generated/records.hpp"
+#include "ring/format.hpp"
 
 namespace hpcprof {
 
@@ -43,6 +44,12 @@ class Rows {
     if (state.total++ % table.chunk_rows == 0 || state.blocks.empty()) start_block(kTable);
     unsigned char* bytes = state.blocks.back().bytes.get();
     const size_t index = state.blocks.back().count++;
+    if (index % 8 == 0) {  // the columns are more streams than the CPU follows by itself
+      unroll<table.column_count>([&](auto number) {
+        constexpr ColumnLayout column = kTables[kTable].columns[number];
+        prefetch_for_writing(bytes + Block::place(kTables[kTable], number) + index * column.size + 128);
+      });
+    }
     unroll<table.column_count>([&](auto number) {
       constexpr ColumnLayout column = kTables[kTable].columns[number];
       std::memcpy(bytes + Block::place(kTables[kTable], number) + index * column.size, row + column.offset,

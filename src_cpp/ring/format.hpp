@@ -71,6 +71,17 @@ struct RingHeader {
 };
 static_assert(std::atomic<uint64_t>::is_always_lock_free);
 
+// How far ahead of its place each end of a ring asks for memory. Past the end of the buffer that does no harm.
+constexpr size_t kPrefetchWords = 256;
+
+inline void prefetch_for_writing(const void* at) {
+#if defined(__x86_64__)
+  asm("prefetchw %a0" : : "p"(at));  // the builtin gives this only where -march allows
+#else
+  __builtin_prefetch(at, 1);
+#endif
+}
+
 constexpr size_t words_for(size_t bytes) { return (bytes + 7) / 8; }
 
 }  // namespace hpcprof

@@ -35,6 +35,8 @@ class RingReader {
     stray_head_ = intact ? std::nullopt : std::optional(head);
     while (intact && tail_ != head) {
       const uint64_t offset = tail_ & (capacity_ - 1);
+      const uint64_t* ahead = header_->words() + ((offset + kPrefetchWords) & (capacity_ - 1));
+      __builtin_prefetch(ahead), __builtin_prefetch(ahead + 8);
       RecordHeader record;
       std::memcpy(&record, header_->words() + offset, sizeof record);
       std::atomic_signal_fence(std::memory_order_seq_cst);  // or the compiler may read it again after the check

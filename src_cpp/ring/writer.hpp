@@ -121,16 +121,6 @@ class RingWriter {
     new (at) Row(row);
   }
 
-  // The collector's core was the last to hold these lines. Most records touch two; past the end it does no harm.
-  static constexpr size_t kPrefetchWords = 192;
-  static void prefetch_for_writing(const uint64_t* at) {
-#if defined(__x86_64__)
-    asm("prefetchw (%0); prefetchw 64(%0)" : : "r"(at));  // the builtin gives this only where -march allows
-#else
-    __builtin_prefetch(at, 1), __builtin_prefetch(at + 8, 1);
-#endif
-  }
-
   template <class Row>
   static constexpr RecordHeader header_for(Op op, TimeUnit unit, size_t leading_words) {
     static_assert(sizeof(Row) <= kMaxRowBytes);
@@ -145,7 +135,8 @@ class RingWriter {
     const bool room = __builtin_expect(head_ + header.words <= limit_, true) || make_room(header.words, priority);
     if (room) {
       uint64_t* at = header_->words() + (head_ & (capacity_ - 1));
-      prefetch_for_writing(at + kPrefetchWords);
+      // The collector's core was the last to hold these lines, and most records touch two.
+      prefetch_for_writing(at + kPrefetchWords), prefetch_for_writing(at + kPrefetchWords + 8);
       std::memcpy(at, &header, sizeof header);
       fill(at + 1);
       header_->head.store(head_ += header.words, std::memory_order_release);

@@ -34,7 +34,7 @@ class Progress:
 
     def note_rows(self, table: str, rows: Columns) -> None:
         if table in CATEGORIES:
-            ends = rows["end"][rows["polls"] == 0] if "polls" in rows and rows["polls"].any() else rows["end"]
+            ends = rows["end"][rows["polls"] == 0] if "polls" in rows and rows["polls"].max(initial=0) else rows["end"]
             if len(ends):
                 self.note(int(ends.max()))
 
