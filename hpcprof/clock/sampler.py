@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
+from hpcprof.clock import WARNING_PREFIX
 from hpcprof.clock.addresses import local_addresses
 from hpcprof.clock.election import win_election
 from hpcprof.clock.follower import PATIENCE, Follower
@@ -19,7 +20,6 @@ from hpcprof.clock.uplink import Sample
 
 __all__ = ["WARNING_PREFIX", "ClockSampler", "Sample"]
 
-WARNING_PREFIX = "Clock sampling "
 
 # The pause between bursts is a share of the time so far: a short job gets many, and a long one stays small.
 _PAUSE_SHARE = 0.2

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _LEAST_BUDGET = 2 << 20
 _MOST_RESERVED = 16 << 20  # for the summary, and for the rows that are only in the tail so far
+_MOST_HARVESTED = 64 << 20  # at once: nearer than this to the limit, the size is looked at after each block
 _NO_ROOM = "(no room for the name)"
 
 
@@ -58,7 +59,8 @@ class BoundedFile:
         if options.SUMMARY.value() == "1":
             self._summarise("--summary", writer.info.start_ns)
 
-    def add(self, table: str, rows: Columns) -> None:
+    def add(self, table: str, rows: Columns, more: bool = False) -> None:
+        """`more` is as for RankWriter.append."""
         self._has_polls = self._has_polls or ("polls" in rows and bool(rows["polls"].max(initial=0)))
         if self._digest and TABLES[table].has_intervals:
             # What began earlier belongs to the part that is whole, however late it comes.
@@ -71,7 +73,8 @@ class BoundedFile:
             self._digest.add_time(table, rows, now_ns())
         elif self._digest and not self._has_room():
             return self._warn(f"The file reached --max-size, and lacks its later rows of {table}.")
-        self.writer.append(table, self._translate(table, rows))
+        more = more and not self._digest and self._size + _MOST_HARVESTED < self._budget - self._reserve
+        self.writer.append(table, self._translate(table, rows), more)
         self._size = self.writer.size()
         if not self._digest and self._size >= self._budget - self._reserve:
             self._summarise("--max-size", int(rows["end"].max()) if "end" in rows else now_ns())

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from hpcprof.clock.sampler import WARNING_PREFIX
+from hpcprof.clock import WARNING_PREFIX
 from hpcprof.record import launchers, paths
 from hpcprof.record.description import Description
 from hpcprof.record.launchers import Placement

@@ -1,6 +1,7 @@
 """The recorder's process. The supervisor starts it just after the application, and tells it how that ended."""
 
 import contextlib
+import gc
 import os
 import resource
 import select
@@ -27,6 +28,7 @@ class _Ending(NamedTuple):
 
 def main(arguments: list[str]) -> NoReturn:
     listener, control, ticks, start_ns = map(int, arguments[:4])
+    gc.disable()  # until all is loaded
     cpus = _widen_affinity()
     keep_freed_memory()
     _allow_more_descriptors()
@@ -40,16 +42,20 @@ def main(arguments: list[str]) -> NoReturn:
 
 
 def _record(collector: Collector, control: int, start_ns: int, command: list[str], cpus: set[int]) -> NoReturn:
-    from hpcprof.record import description, launchers, options, paths, selection, variables, voice
+    from hpcprof.record.variables import REPORTED
 
-    environment = {name: os.environ[name] for name in variables.REPORTED if name in os.environ}
+    environment = {name: os.environ[name] for name in REPORTED if name in os.environ}
+    _isolate_libraries()  # before anything loads numpy
+    from hpcprof.record import description, launchers, options, paths, selection, voice
+
     task = description.Description(start_ns, command, environment, description.format_cpus(cpus))
     placement = launchers.place_task(environment)
-    _isolate_libraries()
     from hpcprof.record.guard import Guard
 
     voice.release_standard_error()
     recorder = Guard(collector, task, placement)
+    gc.freeze()
+    gc.enable()
     ending = _serve(recorder, collector, control)
     recorder.close(*ending)
     messages = set()
@@ -126,7 +132,10 @@ def _widen_affinity() -> set[int]:
 
 
 def _isolate_libraries() -> None:
-    """The job's settings are for the job's numpy and HDF5."""
+    """The job's settings are for the job's numpy and HDF5. As it loads, OpenBLAS would start a thread for each core."""
+    import platform
+
+    vars(platform.uname())["processor"] = ""  # or h5py, in every rank, runs `uname -p` for a field that it ignores
     for name in [name for name in os.environ if name.startswith("HDF5_")]:
         del os.environ[name]
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")

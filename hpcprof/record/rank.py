@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hpcprof.clock import node
-from hpcprof.clock.sampler import Sample
 from hpcprof.record import options, paths, selection
 from hpcprof.record.bounded_file import BoundedFile
 from hpcprof.record.description import Description
@@ -22,6 +22,9 @@ from hpcprof.store.codec import Blocks, Columns, row_count
 from hpcprof.store.info import OpenCall, RankInfo, Status
 from hpcprof.store.schema import TABLES
 from hpcprof.store.writer import RankWriter
+
+if TYPE_CHECKING:
+    from hpcprof.clock.sampler import Sample
 
 _MAX_OPEN_CALLS = 64
 _MAX_WARNINGS = 32
@@ -107,9 +110,10 @@ class Rank:
         self._channels.note(blocks)
         self.first_pid = self.first_pid or batch.pid
         if self._file:
-            for table, rows in _with_pid(blocks, batch.pid):
+            next_tables = [table for table, _ in blocks[1:]]
+            for (table, rows), next_table in zip_longest(_with_pid(blocks, batch.pid), next_tables):
                 self.progress.note_rows(table, rows)
-                self._file.add(table, rows)
+                self._file.add(table, rows, more=next_table == table)
                 if table == "devices":
                     self._note_gpus(rows)
         if batch.damaged:
@@ -125,7 +129,7 @@ class Rank:
         """For a process that turns out to be another rank."""
         self._live.pop(batch.process, None)
 
-    def add_clock_samples(self, samples: Iterable[Sample]) -> None:
+    def add_clock_samples(self, samples: Iterable["Sample"]) -> None:
         for sample in samples:
             self._add_sample("clock_samples", sample._asdict(), "parent")
 

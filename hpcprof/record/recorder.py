@@ -2,8 +2,8 @@
 
 import time
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from hpcprof.clock.sampler import ClockSampler
 from hpcprof.record import launchers, options, paths
 from hpcprof.record.description import Description, parse_description
 from hpcprof.record.launchers import Placement
@@ -12,6 +12,9 @@ from hpcprof.record.sensors.monitor import SensorMonitor
 from hpcprof.record.source import Batch, Source
 from hpcprof.record.stacks.watch import StackWatch
 from hpcprof.store.codec import Columns
+
+if TYPE_CHECKING:
+    from hpcprof.clock.sampler import ClockSampler
 
 
 @dataclass
@@ -179,6 +182,8 @@ class Recorder:
     def _start_sampler(self) -> None:
         spread = [rank.placement for rank in self.ranks if rank.path and rank.placement.may_span_nodes]
         if spread and not self._sampler and options.CLOCK.value() == "samples":
+            from hpcprof.clock.sampler import ClockSampler  # a job on one node need not load sockets and OpenSSL
+
             interface = options.CLOCK_INTERFACE.value() or None
             self._sampler = ClockSampler(paths.launch_directory(spread[0]), spread[0].run, interface)
             self._sampler.start()

@@ -6,6 +6,7 @@ Adding a table, a column or an enum member at the end keeps the format version; 
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 FORMAT_NAME = "hpcprof rank file"
 FORMAT_VERSION = 1
@@ -137,13 +138,16 @@ class Table:
     def has_intervals(self) -> bool:
         return self.columns[0].name == "start"
 
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
     def has(self, name: str) -> bool:
-        return any(column.name == name for column in self.columns)
+        return name in self._by_name
 
     def column(self, name: str) -> Column:
-        for column in self.columns:
-            if column.name == name:
-                return column
+        if name in self._by_name:
+            return self._by_name[name]
         raise KeyError(f"{self.name} has no column {name!r}; it has {', '.join(c.name for c in self.columns)}")
 
 

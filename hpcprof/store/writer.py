@@ -66,13 +66,15 @@ class RankWriter:
             self._new_names.append(data)
         return number
 
-    def append(self, table: str, rows: Rows) -> None:
+    def append(self, table: str, rows: Rows, more: bool = False) -> None:
         """Adds rows. A column may be left out or be one value for all; text columns hold numbers from `intern`.
 
-        The arrays are kept, not copied: do not change them afterwards.
+        The arrays are kept, not copied: do not change them afterwards. `more` promises that the table's next rows
+        follow at once, so that all are written together.
         """
         self._tables[table].add(_complete(TABLES[table], rows))
-        self._seal(table, partial=False)
+        if not more:
+            self._seal(table, partial=False)
 
     def size(self) -> int:
         """Of the file, in bytes. It lacks the rows that are not yet flushed."""
@@ -97,10 +99,8 @@ class RankWriter:
         self._file.close()
 
     def _seal(self, table: str, partial: bool) -> None:
-        for chunk, rows, written in self._tables[table].seal(partial):
-            if TABLES[table].has_intervals:
-                extent = {"least_start": rows["start"].min(), "greatest_end": rows["end"].max(), "written": written}
-                self.append("chunk_index", {"table": self.intern(table), "chunk": chunk, **extent})
+        if index := self._tables[table].seal(partial):
+            self.append("chunk_index", {"table": self.intern(table), **index})
 
     def _store_facts_and_names(self) -> None:
         for key, value in vars(self.info).items():
@@ -163,21 +163,23 @@ class _TableWriter:
             self._parts = deque([codec.join(list(self._parts))])
         return codec.join([*self._parts, *([extra] if extra else [])])
 
-    def seal(self, partial: bool) -> list[tuple[int, Columns, int]]:
-        """Writes every full chunk, and with `partial` the rest. Returns each one's number, rows and written columns."""
+    def seal(self, partial: bool) -> Rows:
+        """Writes every full chunk, and with `partial` the rest. Returns the columns of `chunk_index` for events."""
         size = self._table.chunk_rows
         count = self._waiting if partial else self._waiting // size * size
         if not count:
-            return []
+            return {}
         for dataset in self._datasets:
             dataset.set_extent((self.sealed + count,))
-        chunks = []
+        index = []
         for first in range(self.sealed, self.sealed + count, size):
             rows = self._take(min(size, self._waiting))
-            chunks.append((first // size, rows, self._write_chunk(first, rows)))
+            written = self._write_chunk(first, rows)
+            if self._table.has_intervals:
+                index.append((first // size, rows["start"].min(), rows["end"].max(), written))
         self.sealed += count
         self._dirty = True
-        return chunks
+        return dict(zip(("chunk", "least_start", "greatest_end", "written"), zip(*index, strict=True), strict=False))
 
     def _take(self, count: int) -> Columns:
         """The oldest rows. They are copied only where they span several appends."""

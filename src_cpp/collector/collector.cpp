@@ -11,6 +11,8 @@ namespace hpcprof {
 namespace {
 
 constexpr long kPidfdOpen = 434;  // the same on all architectures, and not in older headers
+// Waking Python and growing a dataset cost the same for one block as for several.
+constexpr size_t kHarvestsInBacklog = 5;
 
 Descriptor make_event() {
   Descriptor event(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
@@ -51,8 +53,8 @@ void Collector::serve() {
     if (stopping_) return;
     clear_event(wake_);
     const bool any_ended = look_around();
-    if (backlog_bytes() < max_backlog_) drain();
-    if (any_ended || backlog_bytes()) raise_event(ready_);
+    if (has_room()) drain();
+    if (any_ended || backlog_bytes() >= max_backlog_ / kHarvestsInBacklog || !has_room()) raise_event(ready_);
     watched = {{wake_.get(), POLLIN, 0}};
     intake_.add_to(watched);
     for (const Process& process : processes_) {
@@ -125,11 +127,14 @@ size_t Collector::backlog_bytes() const {
   return bytes;
 }
 
+bool Collector::has_room() const { return handed_out_bytes_ + backlog_bytes() < max_backlog_; }
+
 Harvest Collector::harvest(bool all) {
   std::lock_guard lock(mutex_);
   look_around();
   clear_event(ready_);
   drain();
+  handed_out_bytes_ = backlog_bytes();
   Harvest harvest{node_ns(), texts_.take_new(), {}};
   for (Process& process : processes_)
     harvest.batches.push_back(take_batch(process, harvest.time_ns, all || process.end_ns));

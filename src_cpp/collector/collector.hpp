@@ -38,7 +38,7 @@ struct Harvest {
 class Collector {
  public:
   // Takes over `listener`. `first` was read before any process could record.
-  // Past so many bytes that await a harvest the rings are left to fill, and the application's probes wait or drop.
+  // Past so many bytes that are not yet written the rings are left to fill, and the application's probes wait or drop.
   static constexpr size_t kUsualBacklog = size_t{32} << 20;
 
   Collector(int listener, ClockAnchor first, size_t max_backlog = kUsualBacklog);
@@ -70,6 +70,7 @@ class Collector {
   bool look_around();
   void drain();
   size_t backlog_bytes() const;
+  bool has_room() const;
   Batch take_batch(Process& process, int64_t now_ns, bool all);
 
   const size_t max_backlog_;
@@ -78,6 +79,7 @@ class Collector {
   Texts texts_;
   Timebase timebase_;
   std::list<Process> processes_;
+  size_t handed_out_bytes_ = 0;  // by the last harvest: they are being written until the next
   uint64_t next_number_ = 0;
   Descriptor ready_, wake_;
   bool stopping_ = false;

@@ -170,3 +170,14 @@ def test_a_launcher_that_leaves_many_files_open(tmp_path):
     """
     assert run(sys.executable, "-c", script, HPCPROF, "-o", tmp_path, "true").stderr == ""
     assert [rank.info.end_state for rank in ranks_in(tmp_path)] == ["exited"]
+
+
+def test_the_recorder_starts_no_thread_pool_and_no_program(tmp_path):
+    """Thousands start at once, on nodes whose cores are all taken."""
+    trace = tmp_path / "trace"
+    command = [need("strace"), "-f", "-qq", "-e", "trace=execve,clone,clone3", "-e", "status=successful", "-o", trace]
+    run(*command, HPCPROF, "-o", tmp_path / "out", "/bin/true", env={"OPENBLAS_NUM_THREADS": "8"})
+    calls = trace.read_text().splitlines()
+    programs = {Path(call.split('"')[1]).name for call in calls if " execve(" in call}
+    assert {name for name in programs if not name.startswith("python")} == {"hpcprof", "true", "signal-witness"}
+    assert sum("CLONE_THREAD" in call for call in calls) == 1  # the one that drains the rings
