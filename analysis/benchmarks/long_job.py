@@ -4,39 +4,22 @@ python analysis/benchmarks/long_job.py [--calls 2000000] [--rate 100000] [--max-
 """
 
 import argparse
-import contextlib
-import re
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from peers import bytes_in
+from recorder_cost import peak_memory_mb
 
 BIN = Path(sys.executable).parent
 
 
-def recorder_peak_kb(supervisor: int) -> int:
-    with contextlib.suppress(OSError):
-        for child in Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split():
-            if b"hpcprof.record.main" in Path(f"/proc/{child}/cmdline").read_bytes():
-                found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child}/status").read_text())
-                return int(found[1]) if found else 0
-    return 0
-
-
-def measure(program: Path, calls: int, rate: int, max_size: str) -> tuple[int, int]:
-    """The peak and the file, in kilobytes."""
+def measure(program: Path, calls: int, rate: int, max_size: str) -> tuple[float, float]:
+    """The peak and the file, in megabytes."""
     with tempfile.TemporaryDirectory() as folder:
         command = [str(BIN / "hpcprof"), "-o", folder, "--max-size", max_size, str(program), str(calls)]
-        command += [str(rate)] if rate else []
-        peak = 0
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as job:
-            while job.poll() is None:
-                peak = max(peak, recorder_peak_kb(job.pid))
-                time.sleep(0.02)
-        if job.returncode:
-            raise SystemExit(f"{' '.join(command)} failed")
-        return peak, sum(path.stat().st_size for path in Path(folder).rglob("*.h5")) // 1024
+        return peak_memory_mb(command + ([str(rate)] if rate else [])), bytes_in(folder) / 1e6
 
 
 def main() -> None:
@@ -50,8 +33,8 @@ def main() -> None:
         subprocess.run([BIN / "mpicc", "-O2", Path(__file__).with_name("mpi_loop.c"), "-o", program], check=True)
         short, long = (measure(program, args.calls * factor, args.rate, args.max_size) for factor in (1, 10))
     print(f"{'calls':<22}{args.calls:>14,}{10 * args.calls:>14,}{'ratio':>8}")
-    for label, first, second in zip(("recorder's peak, kB", "rank file, kB"), short, long, strict=True):
-        print(f"{label:<22}{first:>14,}{second:>14,}{second / first:>8.2f}")
+    for label, first, second in zip(("peak RssAnon, MB", "rank file, MB"), short, long, strict=True):
+        print(f"{label:<22}{first:>14.1f}{second:>14.1f}{second / first:>8.2f}")
 
 
 if __name__ == "__main__":
