@@ -45,7 +45,7 @@ class RegionSweep:
     def by_label(self) -> Array: ...
 
 def keep_freed_memory() -> None:
-    """Tunes malloc for the whole process, so only for one that does nothing but record or import."""
+    """Tunes malloc for the whole process, so only for one that does nothing but record, import or merge."""
 
 def name_as_tool(library: bytes) -> None:
     """Sets the variables through which vendors' runtimes find the probes. `os.environ` does not see them."""

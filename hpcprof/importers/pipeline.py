@@ -20,7 +20,8 @@ from hpcprof.importers.ranks import Placed, place
 from hpcprof.importers.source import Found, find_files
 from hpcprof.importers.trace import Contents
 from hpcprof.record.salvage import cause_of
-from hpcprof.reduce.exchange import Mail, local_workers, no_scratch
+from hpcprof.reduce.exchange import Mail, no_scratch
+from hpcprof.reduce.parallel.local import local_workers
 
 # After a failed write, HDF5 tries again whenever the file is let go of. So a worker holds on to it until it ends.
 _failures: list[Exception] = []

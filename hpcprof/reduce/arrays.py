@@ -42,6 +42,11 @@ def sort_rows(rows: Array, *keys: Array) -> Array:
     return rows.take(np.argsort(combine(*keys)))
 
 
+def kept(rows: Array, chosen: Array) -> Array:
+    """`rows[chosen]`, which is slow for structured rows. It is `rows` itself where all are chosen."""
+    return rows if chosen.all() else rows.take(np.flatnonzero(chosen))
+
+
 def changes(*keys: Array) -> Array:
     """True for each row that differs from the one before it, and for the first."""
     differs = np.zeros(len(keys[0]), bool)

@@ -7,6 +7,7 @@ L's waits in that window, in proportion to their lengths, and from each of them 
 
 import numpy as np
 
+from hpcprof._chains import weigh
 from hpcprof.reduce.arrays import EARLIEST, dense
 from hpcprof.reduce.matching import WaitKind
 from hpcprof.store.codec import Array
@@ -101,21 +102,8 @@ def _weights(index: _Index, rank: Array, charged: Array, fraction: Array, first:
         np.bincount(first[passing], minlength=count + 1) - np.bincount(stop[passing], minlength=count + 1)
     )
     involved = np.flatnonzero(passing | (targeted[position] > 0))[::-1]
-
-    # Each step needs the one before, and chains are as long as the job is wide, so this cannot be an array operation.
-    # Going down a rank's positions, `received` is the sum over the ranges that have been entered and not yet left.
-    entered, left = [0.0] * (count + 1), [0.0] * (count + 1)
-    received = [0.0] * (int(rank.max(initial=0)) + 1)
-    weights = []
-    columns = (values[involved].tolist() for values in (rank, position, charged, fraction, first, stop))
-    for waiter, here, own, share, low, high in zip(*columns, strict=True):
-        current = received[waiter] + entered[here + 1]
-        received[waiter] = current - left[here]
-        weight = current + own
-        weights.append(weight)
-        if share:
-            entered[high] += weight * share
-            left[low] += weight * share
+    relays = np.stack([values[involved] for values in (rank, position, charged, first, stop)], axis=1)
+    weights = weigh(relays, fraction[involved], count, int(rank.max(initial=0)) + 1)
     result = charged.astype(np.float64)
     result[involved] = np.maximum(weights, 0.0)
     return result

@@ -69,7 +69,7 @@ class DeviceEndpointScan(Scan[None, Mailed]):
     def summary(self) -> dict[None, Mailed]:
         self._settle(LATEST)
         self._give_up(row_count(self._calls))
-        return {None: self._mailer.mailed}
+        return {None: self._mailer.finish()}
 
     def _settle(self, watermark: int) -> None:
         """A kernel starts after all the calls of its group have, so by the watermark those have been read."""
@@ -123,21 +123,21 @@ class DeviceEndpointScan(Scan[None, Mailed]):
 
     def _mail(self, rows: Columns, usable: Array) -> None:
         never = np.zeros(len(usable), bool)
-        rows = {**rows, "request": rows["seq"], "cancelled": never, "freed": never, "setup": never}
+        rows = {**rows, "request": rows["seq"], "cancelled": never, "freed": never, "lone": never, "setup": never}
         if sends := select(rows, usable & (rows["role"] == Role.SEND)):
             sends["channel"] = scatter(sends["comm"], sends["comm_rank"], sends["peer"])
-            self._mailer.send(SENDS, sends["channel"], sends)
-            self._mailer.send_waiters(SEND_CALLS, sends["channel"], sends)
+            self._mailer.send(SENDS, sends)
+            self._mailer.send_waiters(SEND_CALLS, sends)
         if receives := select(rows, usable & (rows["role"] == Role.RECEIVE)):
             receives["channel"] = scatter(receives["comm"], receives["peer"], receives["comm_rank"])
-            self._mailer.send_waiters(RECEIVES, receives["channel"], receives)
+            self._mailer.send_waiters(RECEIVES, receives)
         if found := select(rows, usable & is_collective(rows["role"])):
             found |= {"place": found["comm_rank"], "members": found["comm_size"]}
             found |= {
                 "is_root": found["root"] == found["comm_rank"],
                 "stage": np.full(row_count(found), Stage.BLOCKING),
             }
-            self._mailer.send_waiters(COLLECTIVES, scatter(found["comm"], found["seq"]), found)
+            self._mailer.send_waiters(COLLECTIVES, found)
 
 
 def _first_kernel(calls: Columns, kernels: Columns) -> Array:

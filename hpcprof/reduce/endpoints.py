@@ -8,15 +8,17 @@ from typing import ClassVar
 import numpy as np
 
 from hpcprof.reduce import names
-from hpcprof.reduce.arrays import LATEST, records, scatter
+from hpcprof.reduce.arrays import LATEST, changes, records, scatter
 from hpcprof.reduce.completions import Completions, select
 from hpcprof.reduce.exchange import Topic
+from hpcprof.reduce.posting_order import PostingOrder
 from hpcprof.reduce.scan import Rank, Scan
 from hpcprof.reduce.sites import Site, SiteIds
 from hpcprof.store.codec import Array, Columns, row_count
 from hpcprof.store.schema import RequestState, Role, Special
 
 SAMPLE_STRIDE = 256
+STRETCH_MESSAGES = 1 << 12  # of one channel, that are matched in one partition
 
 
 class Stage(IntEnum):
@@ -41,7 +43,7 @@ _CALL = {"start": "i8", "end": "i8", "tid": "i4", "operation": "u4", "site": "u4
 SENDS = _topic("sends", **_MESSAGE, cancelled="?")
 SEND_CALLS = _topic("send_calls", **_CALL, channel="u8", seq="i8", rank="i4")  # the calls in which sends completed
 PROBES = Topic("probes", SEND_CALLS.dtype)
-RECEIVES = _topic("receives", **_MESSAGE, **_CALL, freed="?")
+RECEIVES = _topic("receives", **_MESSAGE, **_CALL, freed="?", lone="?")  # lone: no other request ended in its call
 COLLECTIVES = _topic(
     "collectives",
     **_CALL,
@@ -85,26 +87,41 @@ class Mailer:
         self.mailed = Mailed(sites=self._sites.sites)
         self._rank = rank
         self._until_sample = 0
+        self._receives = PostingOrder(rank.new_spool)
 
-    def send_waiters(self, topic: Topic, hashes: Array, rows: Columns) -> None:
+    def send_waiters(self, topic: Topic, rows: Columns) -> None:
         """For the calls in which a rank may have waited."""
         rows["operation"] = self._rank.by_name(rows["name"], self._operation_id, np.uint32)
         rows["site"] = self._sites.of(rows["pid"], rows["site"])
-        rows.setdefault("hidden", np.zeros(len(hashes), np.int64))
+        rows.setdefault("hidden", np.zeros(row_count(rows), np.int64))
         self.mailed.samples.append(rows["start"][self._until_sample :: SAMPLE_STRIDE].copy())
-        self._until_sample = (self._until_sample - len(hashes)) % SAMPLE_STRIDE
+        self._until_sample = (self._until_sample - row_count(rows)) % SAMPLE_STRIDE
         if self._rank.plan.has_regions and "region" not in rows:
             rows["region"] = self._rank.regions.id_at(rows["pid"], rows["tid"], rows["start"])
-        self.send(topic.with_region(self._rank.plan.has_regions), hashes, rows)
+        if topic == RECEIVES:
+            self._receives.add(records(topic.with_region(self._rank.plan.has_regions).dtype, row_count(rows), rows))
+        else:
+            self.send(topic.with_region(self._rank.plan.has_regions), rows)
 
-    def send(self, topic: Topic, hashes: Array, rows: Columns) -> None:
+    def send(self, topic: Topic, rows: Columns) -> None:
+        self._post(topic, records(topic.dtype, row_count(rows), rows))
+
+    def finish(self) -> Mailed:
+        for receives in self._receives.renumbered():
+            self._post(RECEIVES.with_region(self._rank.plan.has_regions), receives)
+        return self.mailed
+
+    def _post(self, topic: Topic, rows: Array) -> None:
+        if topic.name == COLLECTIVES.name:
+            hashes = scatter(rows["comm"], rows["seq"])
+        else:
+            hashes = scatter(rows["channel"] + (rows["seq"] // STRETCH_MESSAGES).view(np.uint64))
         if self._rank.plan.for_clocks:
             if topic not in FOR_CLOCKS:
                 return
             topic = FOR_CLOCKS[topic]
         partitions = self._rank.plan.partitions
-        addresses = (hashes % np.uint64(partitions)).astype(np.min_scalar_type(partitions))
-        self._rank.mail.send(topic, addresses, records(topic.dtype, len(hashes), rows))
+        self._rank.mail.send(topic, (hashes % np.uint64(partitions)).astype(np.min_scalar_type(partitions)), rows)
 
     def _operation_id(self, call: str) -> int:
         number = names.operation_id(call)
@@ -136,12 +153,21 @@ class EndpointScan(Scan[None, Mailed]):
         rows = {**rows, "rank": np.full(row_count(rows), self.rank.number, np.int32)}
         if table == "mpi_api":
             self._add_calls({**rows, "posted": rows["start"]})
+        else:
+            rows["lone"] = self._lone(rows)
         self._completions.add(table, rows)
         self._add_completed(watermark)
 
     def summary(self) -> dict[None, Mailed]:
         self._add_completed(LATEST)
-        return {None: self._mailed}
+        return {None: self._mailer.finish()}
+
+    def _lone(self, requests: Columns) -> Array:
+        first = changes(requests["tid"], requests["start"])
+        lone: Array = first & np.roll(first, -1)
+        if len(lone) < self.rank.reader.row_count("mpi_requests"):  # a call's rows may go on in another chunk
+            lone[[0, -1]] = False
+        return lone
 
     def _add_completed(self, watermark: int) -> None:
         requests, probes = self._completions.take(watermark)
@@ -156,7 +182,7 @@ class EndpointScan(Scan[None, Mailed]):
         stage = np.where(blocking, np.where(finished, Stage.BLOCKING, Stage.UNFINISHED), Stage.POSTED)
         self._mail_sends({**rows, "cancelled": never}, role == Role.SEND)
         self._mail_send_calls(rows, (role == Role.SEND) & blocking & finished)
-        self._mail_receives({**rows, "freed": never}, (role == Role.RECEIVE) & blocking & finished)
+        self._mail_receives({**rows, "freed": never, "lone": ~never}, (role == Role.RECEIVE) & blocking & finished)
         self._mail_collectives({**rows, "stage": stage}, is_collective(role))
 
     def _add_requests(self, rows: Columns) -> None:
@@ -172,22 +198,22 @@ class EndpointScan(Scan[None, Mailed]):
     def _mail_sends(self, rows: Columns, chosen: Array) -> None:
         if rows := self._matchable_messages(rows, chosen, np.where(rows["cancelled"], -1, 1)):
             rows["channel"] = scatter(rows["comm"], rows["rank"], rows["peer"], rows["tag"])
-            self._mailer.send(SENDS, rows["channel"], rows)
+            self._mailer.send(SENDS, rows)
 
     def _mail_send_calls(self, rows: Columns, chosen: Array) -> None:
         if rows := self._matchable_messages(rows, chosen, np.zeros(len(chosen), np.int64)):
             rows["channel"] = scatter(rows["comm"], rows["rank"], rows["peer"], rows["tag"])
-            self._mailer.send_waiters(SEND_CALLS, rows["channel"], rows)
+            self._mailer.send_waiters(SEND_CALLS, rows)
 
     def _mail_probes(self, rows: Columns, chosen: Array) -> None:
         if rows := self._matchable_messages(rows, chosen, np.zeros(len(chosen), np.int64)):
             rows["channel"] = scatter(rows["comm"], rows["peer"], rows["rank"], rows["tag"])
-            self._mailer.send_waiters(PROBES, rows["channel"], rows)
+            self._mailer.send_waiters(PROBES, rows)
 
     def _mail_receives(self, rows: Columns, chosen: Array) -> None:
         if rows := self._matchable_messages(rows, chosen, np.ones(len(chosen), np.int64)):
             rows["channel"] = scatter(rows["comm"], rows["peer"], rows["rank"], rows["tag"])
-            self._mailer.send_waiters(RECEIVES, rows["channel"], rows)
+            self._mailer.send_waiters(RECEIVES, rows)
 
     def _mail_collectives(self, rows: Columns, chosen: Array) -> None:
         unknown = chosen & ((rows["comm"] == 0) | (rows["seq"] < 0))
@@ -198,7 +224,7 @@ class EndpointScan(Scan[None, Mailed]):
             rows["place"], rows["members"] = self._places[entry], self._members[entry]
             rows["is_root"], rows["alone"] = rows["root"] == rows["rank"], np.ones(len(entry), bool)
             rows["setup"] = self.rank.by_name(rows["name"], names.is_setup)
-            self._mailer.send_waiters(COLLECTIVES, scatter(rows["comm"], rows["seq"]), rows)
+            self._mailer.send_waiters(COLLECTIVES, rows)
 
     def _matchable_messages(self, rows: Columns, chosen: Array, weights: Array) -> Columns:
         """Counts the others by reason. A cancellation's weight is -1, which takes its send out of that count."""

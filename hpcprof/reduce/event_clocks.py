@@ -11,8 +11,9 @@ from hpcprof.clock.events.placing import MISMATCH, TOO_LITTLE, EventAligner
 from hpcprof.reduce.arrays import combine
 from hpcprof.reduce.device_endpoints import DeviceEndpointScan
 from hpcprof.reduce.endpoints import COLLECTIVES, FOR_CLOCKS, RECEIVES, SENDS, EndpointScan
-from hpcprof.reduce.exchange import Mail, Topic, Workers, local_workers
+from hpcprof.reduce.exchange import Mail, Topic, Workers
 from hpcprof.reduce.job import Job, open_job
+from hpcprof.reduce.parallel.local import local_workers
 from hpcprof.reduce.precedence import find_evidence
 from hpcprof.reduce.scan import Plan, scan_job
 from hpcprof.store.codec import Array

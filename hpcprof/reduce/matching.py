@@ -8,11 +8,12 @@ import numpy as np
 
 from hpcprof.reduce.arrays import records
 from hpcprof.reduce.bandwidth import TransferKey, Transfers
+from hpcprof.reduce.clock_errors import ClockErrors
 from hpcprof.reduce.collectives import match_collectives
 from hpcprof.reduce.endpoints import COLLECTIVES, PROBES, RECEIVES, SEND_CALLS, SENDS
 from hpcprof.reduce.exchange import Mail, Topic
-from hpcprof.reduce.job import Job
 from hpcprof.reduce.messages import match_messages
+from hpcprof.reduce.traffic import Layout, Traffic, measure_traffic
 from hpcprof.store.codec import Array
 
 
@@ -37,31 +38,9 @@ WAITS = Topic(
 )
 
 
-class ClockErrors:
-    """How far a difference between two ranks' times may be from the truth."""
-
-    def __init__(self, job: Job) -> None:
-        self.size = job.launch.size
-        numbers = {clock: number for number, clock in enumerate(job.clocks)}
-        self._clock = np.zeros(self.size, np.int32)
-        self._error = np.zeros(self.size, np.int64)
-        self._unaligned = np.zeros(self.size, bool)
-        for file in job.launch.files:
-            self._clock[file.info.rank] = numbers[file.info.clock]
-            error = job.clocks[file.info.clock].error_ns
-            self._error[file.info.rank], self._unaligned[file.info.rank] = error or 0, error is None
-
-    def comparable(self, ranks: Array, others: Array) -> Array:
-        """False where nothing relates the two ranks' clocks."""
-        same: Array = self._clock[ranks] == self._clock[others]
-        return same | ~(self._unaligned[ranks] | self._unaligned[others])
-
-    def between(self, ranks: Array, others: Array) -> Array:
-        return np.where(self._clock[ranks] == self._clock[others], 0, self._error[ranks] + self._error[others])
-
-
 @dataclass
 class Matching:
+    traffic: Traffic
     messages: int = 0
     unmatched: Counter[str] = field(default_factory=Counter)  # endpoints, by reason
     collectives: Counter[str] = field(default_factory=Counter)  # by outcome
@@ -71,6 +50,7 @@ class Matching:
     transfers: dict[TransferKey, Transfers] = field(default_factory=dict)
 
     def absorb(self, other: "Matching") -> None:
+        self.traffic.absorb(other.traffic)
         self.messages += other.messages
         self.unmatched += other.unmatched
         self.collectives += other.collectives
@@ -84,26 +64,29 @@ class Matching:
 @dataclass
 class Matcher:
     errors: ClockErrors
+    layout: Layout
     failed: list[int]  # ranks whose files broke off after some of their endpoints were mailed
     edges: Array  # slice n lasts from edges[n] up to edges[n + 1]
     has_regions: bool = False
 
     def __call__(self, partition: int, mail: Mail) -> Matching:
-        result = Matching()
-        self._match_messages(partition, mail, result)
+        result = self._match_messages(partition, mail)
         self._match_collectives(partition, mail, result)
         return result
 
-    def _match_messages(self, partition: int, mail: Mail, result: Matching) -> None:
+    def _match_messages(self, partition: int, mail: Mail) -> Matching:
+        send_calls, probes = (self._receive(topic, partition, mail) for topic in (SEND_CALLS, PROBES))
         found = match_messages(
-            *(self._receive(topic, partition, mail) for topic in (SENDS, SEND_CALLS, RECEIVES, PROBES))
+            self._receive(SENDS, partition, mail), send_calls, self._receive(RECEIVES, partition, mail), probes
         )
-        result.messages, result.unmatched = found.matched, found.unmatched
+        traffic = measure_traffic(self.layout, self.errors, found.sends, found.receives, send_calls)
+        result = Matching(traffic, len(found.sends), found.unmatched)
         for kind, (calls, peers) in (
             *((WaitKind.LATE_SENDER, pair) for pair in found.late_senders),
             (WaitKind.LATE_RECEIVER, found.late_receivers),
         ):
             self._mail_waits(calls, peers["posted"], peers["rank"], np.full(len(calls), kind, np.uint8), mail, result)
+        return result
 
     def _match_collectives(self, partition: int, mail: Mail, result: Matching) -> None:
         found = match_collectives(self._receive(COLLECTIVES, partition, mail), self.errors.comparable)

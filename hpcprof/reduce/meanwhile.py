@@ -42,4 +42,5 @@ class MeanwhileScan(Scan[Activity, int]):
             coverage.settle(settled)
 
     def summary(self) -> dict[Activity, int]:
+        self.rank.reader.take_losses()  # the first scan has told of them
         return {activity: coverage.lengths()[0] for activity, coverage in self._covered.items()}

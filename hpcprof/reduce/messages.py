@@ -1,35 +1,36 @@
-"""Pairs the receives of some channels with their sends."""
+"""Pairs the receives in some stretches of channels with their sends."""
 
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
-from hpcprof.reduce.arrays import Groups, changes, combine, dense, sort_rows
+from hpcprof.reduce.arrays import Groups, changes, combine, dense, kept, sort_rows
 from hpcprof.store.codec import Array
 
 
 @dataclass
 class Messages:
+    sends: Array  # a row for each message, in both
+    receives: Array
     # Each holds calls, and for each call the peer's side of its message.
     late_senders: list[tuple[Array, Array]]
     late_receivers: tuple[Array, Array]
-    matched: int
     unmatched: Counter[str]  # endpoints, by reason
 
 
 def match_messages(sends: Array, send_calls: Array, receives: Array, probes: Array) -> Messages:
     sends, receives, unmatched = pair_messages(sends, receives)
-    timed = np.flatnonzero(~receives["freed"])
-    late_senders = [(receives.take(timed), sends.take(timed)), _held_up(probes, sends, sends)]
-    return Messages(late_senders, _held_up(send_calls, sends, receives), len(sends), unmatched)
+    timed = ~receives["freed"]
+    late_senders = [(kept(receives, timed), kept(sends, timed)), _held_up(probes, sends, sends)]
+    return Messages(sends, receives, late_senders, _held_up(send_calls, sends, receives), unmatched)
 
 
 def pair_messages(sends: Array, receives: Array) -> tuple[Array, Array, Counter[str]]:
     """A send and a receive for each message, sorted by channel and seq; and the other endpoints, by reason."""
     sends = _without_cancelled(sends)
     channel = dense(np.concatenate([sends["channel"], receives["channel"]]))
-    seq = np.concatenate([sends["seq"], _in_posting_order(receives, channel[len(sends) :])])
+    seq = np.concatenate([sends["seq"], receives["seq"]])
 
     # One group per message, which should hold a send and then a receive.
     key = combine(channel, seq, np.arange(len(seq)) >= len(sends))
@@ -48,7 +49,7 @@ def pair_messages(sends: Array, receives: Array) -> tuple[Array, Array, Counter[
     # A freed receive never learned the message's size, and holds that of its buffer.
     fits = np.where(receives["freed"], sends["bytes"] <= receives["bytes"], sends["bytes"] == receives["bytes"])
     unmatched["sizes_differ"] = 2 * int((~fits).sum())
-    return sends[fits], receives[fits], unmatched
+    return kept(sends, fits), kept(receives, fits), unmatched
 
 
 def _held_up(calls: Array, sends: Array, peers: Array) -> tuple[Array, Array]:
@@ -57,8 +58,8 @@ def _held_up(calls: Array, sends: Array, peers: Array) -> tuple[Array, Array]:
     A send that returned earlier was buffered, and needed nobody. `sends` are sorted by channel and seq, and `peers`
     has a row for each.
     """
-    if not len(sends):
-        return calls[:0], peers
+    if not len(sends) or not len(calls):
+        return calls[:0], peers[:0]
     key = combine(*(np.concatenate([sends[name], calls[name]]) for name in ("channel", "seq")))
     message = np.minimum(np.searchsorted(key[: len(sends)], key[len(sends) :]), len(sends) - 1)
     posted = peers["posted"][message]
@@ -73,20 +74,4 @@ def _without_cancelled(sends: Array) -> Array:
     # A persistent request may send again with the same seq, so a cancellation belongs to the send just before it.
     sends = sort_rows(sends, *(sends[name] for name in (*identity, "posted", "cancelled")))
     cancels_previous = sends["cancelled"] & ~changes(*(sends[name] for name in identity))
-    kept: Array = sends[~sends["cancelled"] & ~np.roll(cancels_previous, -1)]
-    return kept
-
-
-def _in_posting_order(receives: Array, channel: Array) -> Array:
-    """The seq of the message that each receive got.
-
-    MPI gives a channel's messages to receives in the order of posting, but a wildcard receive learns its channel, and
-    so takes its number, only on completion.
-    """
-    seq: Array = receives["seq"].copy()
-    rows = np.argsort(combine(channel, seq))
-    channel, posted = channel[rows], receives["posted"][rows]
-    if (changes(channel)[1:] | (posted[1:] > posted[:-1])).all():
-        return seq
-    seq[rows[np.argsort(combine(channel, posted, receives["request"][rows], seq[rows]))]] = seq[rows]
-    return seq
+    return kept(sends, ~sends["cancelled"] & ~np.roll(cancels_previous, -1))

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import secrets
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,11 +38,7 @@ def fingerprint(directory: Path) -> str:
 def write_outputs(directory: Path, report: Report, html: bytes, sources: str) -> None:
     text = _as_json(report)
     try:
-        with (
-            _replacing(directory / MERGED) as merged,
-            _replacing(directory / REPORT_HTML) as page,
-            _replacing(directory / REPORT_JSON) as data,
-        ):
+        with _replacing([directory / name for name in (REPORT_JSON, REPORT_HTML, MERGED)]) as (data, page, merged):
             data.write_bytes(text)
             page.write_bytes(html)
             _write_merged(merged, report, sources, _digest(text))
@@ -80,16 +77,24 @@ def current_report(directory: Path) -> Report | None:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+def _replacing(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """Yields drafts, which take the places of `paths` together once all are written."""
+    drafts = [path.with_name(f".{path.name}.{secrets.token_hex(4)}") for path in paths]
     try:
-        yield partial
-        with partial.open("rb") as file:
-            os.fsync(file.fileno())  # or a node that fails now may leave the new name with nothing behind it
-        partial.replace(path)
+        yield drafts
+        for draft in drafts:
+            with draft.open("rb") as file:
+                os.fsync(file.fileno())  # or a node that fails now may leave the new name with nothing behind it
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGHUP, signal.SIGINT, signal.SIGTERM))
+        try:
+            for draft, path in zip(drafts, paths, strict=True):
+                draft.replace(path)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     finally:
-        if partial.exists():
-            partial.unlink()
+        for draft in drafts:
+            if draft.exists():
+                draft.unlink()
 
 
 def _write_merged(path: Path, report: Report, sources: str, report_digest: str) -> None:

@@ -11,20 +11,22 @@ from hpcprof.errors import RankFileError
 from hpcprof.reduce.analyses import ANALYSES
 from hpcprof.reduce.analyses.origins import times_by_name
 from hpcprof.reduce.analyses.ranks import RankScan
+from hpcprof.reduce.clock_errors import ClockErrors
 from hpcprof.reduce.critical_path.activities import ActivityScan, plan_slices
-from hpcprof.reduce.critical_path.walk import trace_path
+from hpcprof.reduce.critical_path.walk import begin_path
 from hpcprof.reduce.device_endpoints import DeviceEndpointScan
 from hpcprof.reduce.endpoints import EndpointScan
 from hpcprof.reduce.event_clocks import align_by_events, needs_events
-from hpcprof.reduce.exchange import Mail, Workers, local_workers
+from hpcprof.reduce.exchange import Mail, Workers
 from hpcprof.reduce.job import Job, Survey, open_job, survey
-from hpcprof.reduce.matching import ClockErrors, Matcher, Matching
+from hpcprof.reduce.matching import Matcher, Matching
 from hpcprof.reduce.origins import Facts, find_origins
+from hpcprof.reduce.parallel.local import local_workers
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import BATCH_FILES, Plan, ScanType, Summaries, scan_job
 from hpcprof.reduce.timeline import detail
 from hpcprof.reduce.timeline.grid import Grid
-from hpcprof.reduce.traffic import measure_traffic
+from hpcprof.reduce.traffic import Layout, Traffic
 from hpcprof.reduce.waits import Waits, analyse_period, plan_periods, slice_edges
 
 _MOST_DEFAULT_JOBS = 8  # each needs some hundred MB, and a login node is shared
@@ -63,25 +65,26 @@ def reduce_directory(
     plan.grid = Grid.of(job)
     summaries = _scan(job, workers, plan)
     mailed = summaries.of(EndpointScan)[None] + summaries.of(DeviceEndpointScan)[None]
-    errors, edges = ClockErrors(job), slice_edges(mailed.samples)
+    errors, layout, edges = ClockErrors(job), Layout(job), slice_edges(mailed.samples)
 
-    matching = Matching()
-    for matched in workers.map(
-        "matching", Matcher(errors, list(summaries.failed), edges, has_regions), range(partitions)
-    ):
+    matching = Matching(Traffic.none(layout))
+    matcher = Matcher(errors, layout, list(summaries.failed), edges, has_regions)
+    for matched in workers.map("matching", matcher, range(partitions)):
         matching.absorb(matched)
+
+    path = None
+    if plan.path_edges is not None:
+        path = begin_path(workers, summaries, plan.path_edges, edges, has_regions, job.launch.size)
 
     waits = Waits.none(job.launch.size)
     periods = plan_periods(matching.waits_per_slice)
     for found in workers.map("tracing waits", partial(analyse_period, errors, edges, has_regions, plan.grid), periods):
         waits.absorb(found)
 
-    results = Results(job, summaries, mailed, matching, waits, plan.grid, channels)
-    results.traffic = measure_traffic(job, workers, partitions, list(summaries.failed), has_regions)
-    if plan.path_edges is not None:
-        results.path = trace_path(workers, summaries, plan.path_edges, edges, has_regions, job.launch.size)
+    results = Results(job, summaries, mailed, matching, waits, plan.grid, layout, channels)
     facts = _facts(results, [period.own.start for period in periods], Plan(recorded, partitions))
     results.origins = find_origins(job, workers, waits, facts, times_by_name(summaries))
+    results.path = path() if path else None
     report: Report = {}
     for analysis in ANALYSES:
         analysis.describe(results, report)

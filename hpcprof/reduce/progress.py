@@ -3,6 +3,10 @@
 import mmap
 import sys
 import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 _QUIET_SECONDS = 1.0
 _TERMINAL_PERIOD_SECONDS = 0.2
@@ -20,6 +24,14 @@ class Progress:
         self._terminal = sys.stderr.isatty()
         self._state = memoryview(mmap.mmap(-1, 16)).cast("d")
         self._state[_DUE] = time.monotonic() + _QUIET_SECONDS
+
+    def over(self, activity: str, results: Iterable[Result], total: int) -> Iterator[Result]:
+        try:
+            for done, result in enumerate(results, 1):
+                self.update(activity, done, total)
+                yield result
+        finally:
+            self.clear()
 
     def update(self, activity: str, done: int, total: int) -> None:
         if activity and done < total:

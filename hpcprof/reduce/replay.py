@@ -6,10 +6,10 @@ the rank that it waited for. So a delay off the critical path costs nothing, and
 """
 
 from collections.abc import Iterable
-from operator import add
 
 import numpy as np
 
+from hpcprof._chains import replay
 from hpcprof.reduce.arrays import LATEST, changes, records
 from hpcprof.reduce.exchange import Topic
 from hpcprof.store.codec import Array
@@ -43,39 +43,14 @@ def releases(steps: Array) -> Array:
 
 def saving(periods: Iterable[Array], mended: Array, has_gaps: Array, slack: Array) -> int:
     """The arrays are by rank. One that `has_gaps` lost waits, and holds nobody back. `slack` follows its own end."""
-    gain = [0] * len(mended)
+    ranks = np.stack([np.zeros(len(mended), np.int64), mended, has_gaps], axis=1)
     involved = np.zeros(len(mended), bool)
     for steps in periods:
         involved[steps["rank"]] = involved[steps["late"]] = True
-        _advance(gain, steps, mended, has_gaps)
+        replay(
+            np.stack([steps[name] for name in ("arrival", "own", "exposed", "rank", "late", "joint")], axis=1), ranks
+        )
     if (involved & ~has_gaps).any():
         involved &= ~has_gaps
-    return int(min((np.array(gain) + slack)[involved].min(initial=LATEST), max(gain)))
-
-
-def _advance(gain: list[int], steps: Array, mended: Array, has_gaps: Array) -> None:
-    firsts = releases(steps)
-    removed = np.minimum(steps["own"], steps["exposed"])
-    free = has_gaps[steps["rank"]] | (mended[steps["rank"]] & mended[steps["late"]])
-    ranks, exposed, own = steps["rank"].tolist(), steps["exposed"].tolist(), removed.tolist()
-    limits = np.where(free, LATEST, steps["exposed"]).tolist()
-    late = steps["late"][firsts]
-    columns = (firsts, np.append(firsts[1:], len(steps)), late, mended[late], steps["joint"][firsts])
-    # Each step needs the one before, so this cannot be an array operation.
-    for first, stop, awaited, is_mended, joint in zip(*(values.tolist() for values in columns), strict=False):
-        if not joint:
-            rank = ranks[first]
-            if is_mended and own[first] and gain[rank] + own[first] > gain[awaited]:
-                gain[awaited] = gain[rank] + own[first]
-            most = gain[rank] + exposed[first]
-            gain[rank] = most if most < gain[awaited] else gain[awaited]
-            continue
-        members = ranks[first:stop]
-        before = [gain[rank] for rank in members]
-        common = max(gain[awaited], *map(add, before, own[first:stop])) if is_mended else gain[awaited]
-        most = min(map(add, before, limits[first:stop]))
-        if most >= LATEST:  # all are mended, and become like the typical one
-            most = sorted(map(add, before, exposed[first:stop]))[len(members) // 2]
-        gain[awaited] = common = min(common, most)
-        for rank in members:
-            gain[rank] = common
+    gain = ranks[:, 0]
+    return int(min((gain + slack)[involved].min(initial=LATEST), gain.max()))

@@ -10,7 +10,7 @@ from hpcprof.reduce.matching import Matching
 from hpcprof.reduce.origins import Origins
 from hpcprof.reduce.scan import Summaries
 from hpcprof.reduce.timeline.grid import Grid
-from hpcprof.reduce.traffic import Traffic
+from hpcprof.reduce.traffic import Layout
 from hpcprof.reduce.waits import Waits
 
 Report = dict[str, Any]  # report.json, or one of the objects inside it
@@ -24,7 +24,7 @@ class Results:
     matching: Matching
     waits: Waits
     grid: Grid
+    layout: Layout
     channels: frozenset[str] | None = None  # those selected for the regions; None: all
-    traffic: Traffic = field(init=False)
     path: Shares | None = None  # None: there is none to trace
     origins: Origins = field(default_factory=Origins)

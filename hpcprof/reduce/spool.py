@@ -4,7 +4,7 @@ import contextlib
 import math
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,21 +17,20 @@ _MEMORY_BYTES = 16 << 20
 class Ticket(NamedTuple):
     offset: int
     shape: tuple[int, ...]
+    dtype: np.dtype[Any]
 
 
 class Spool:
-    """Holds arrays of int64."""
-
     def __init__(self, scratch: Path | None) -> None:
         self._scratch = scratch
         self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES, dir=str(scratch) if scratch else None)  # noqa: SIM115
         self._size = 0
 
     def put(self, values: Array) -> Ticket:
-        ticket = Ticket(self._size, values.shape)
+        ticket = Ticket(self._size, values.shape, values.dtype)
         try:
             self._file.seek(self._size)
-            self._size += self._file.write(values.astype(np.int64, copy=False).tobytes())
+            self._size += self._file.write(values.tobytes())
             self._file.flush()
         except OSError as error:
             raise no_scratch(self._scratch or tempfile.gettempdir(), error) from error
@@ -39,7 +38,8 @@ class Spool:
 
     def get(self, ticket: Ticket) -> Array:
         self._file.seek(ticket.offset)
-        return np.frombuffer(self._file.read(8 * math.prod(ticket.shape)), np.int64).reshape(ticket.shape)
+        data = self._file.read(ticket.dtype.itemsize * math.prod(ticket.shape))
+        return np.frombuffer(data, ticket.dtype).reshape(ticket.shape)
 
     def close(self) -> None:
         with contextlib.suppress(OSError):  # on a full disk, which `put` has reported

@@ -10,8 +10,8 @@ import numpy as np
 
 from hpcprof.reduce.analyses import hang, ranks, stops, verdict
 from hpcprof.reduce.analyses.stacks import group_stacks
-from hpcprof.reduce.exchange import local_workers
 from hpcprof.reduce.job import Job, open_job
+from hpcprof.reduce.parallel.local import local_workers
 from hpcprof.reduce.pipeline import default_jobs, survey_all
 from hpcprof.reduce.results import Report
 from hpcprof.reduce.scan import Plan, scan_job

@@ -11,9 +11,10 @@ import numpy as np
 
 from hpcprof.reduce.arrays import EARLIEST, LATEST, Groups, changes, combine, sort_rows, sum_by
 from hpcprof.reduce.causes import trace_causes
+from hpcprof.reduce.clock_errors import ClockErrors
 from hpcprof.reduce.endpoints import SAMPLE_STRIDE
 from hpcprof.reduce.exchange import Mail
-from hpcprof.reduce.matching import WAITS, ClockErrors, WaitKind
+from hpcprof.reduce.matching import WAITS, WaitKind
 from hpcprof.reduce.replay import STEPS, releases, steps_of
 from hpcprof.reduce.timeline.grid import Grid
 from hpcprof.reduce.wait_places import Place, Waited, add_places, by_place, kinds

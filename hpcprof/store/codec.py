@@ -46,10 +46,15 @@ def decode(column: Column, stored: Array, start: Array | None) -> Array:
     return stored
 
 
-def decompress(data: bytes, dtype: str, rows: int) -> Array:
+def decompress(data: bytes, dtype: str, rows: int, wanted: int | None = None) -> Array:
+    """The first `wanted` of a block's `rows`, by default all."""
     size = np.dtype(dtype).itemsize
     inflater = isal_zlib.decompressobj()
     raw = inflater.decompress(data, rows * size + 1)  # a stream that lies cannot grow past this
     if len(raw) != rows * size or not inflater.eof:
         raise ValueError("a compressed block has the wrong length")
-    return np.frombuffer(raw, np.uint8).reshape(size, rows).T.copy().view(dtype).reshape(rows)
+    planes = np.frombuffer(raw, np.uint8).reshape(size, rows)[:, :wanted]
+    values = np.empty(planes.shape[::-1], np.uint8)
+    for place, plane in enumerate(planes):  # several times as fast as numpy's transposing
+        values[:, place] = plane
+    return values.view(dtype).reshape(-1)

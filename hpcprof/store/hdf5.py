@@ -1,5 +1,6 @@
 """Opens files that may be damaged, in such a way that HDF5 neither waits for ever nor follows a wrong address."""
 
+import contextlib
 import ctypes
 import os
 import stat
@@ -12,6 +13,7 @@ import numpy as np
 from isal import isal_zlib
 
 from hpcprof.errors import RankFileError
+from hpcprof.store import codec
 from hpcprof.store.codec import Array
 
 # What h5py, the decompressor and the decoding of a mangled header raise.
@@ -33,6 +35,7 @@ _FIRST_CHECKED_SUPERBLOCK = 3
 _END_ADDRESS = slice(28, 36)  # in the superblock
 _LARGEST_FILE = 1 << 44
 _LARGEST_CHUNK = 1 << 16  # in elements
+_FILTERS = [h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE]
 
 
 class NotHdf5(ValueError):
@@ -57,28 +60,58 @@ def open_file(path: Path) -> h5py.File:
     return h5py.File(h5py.h5f.open(os.fsencode(path), flags, _access_properties()))
 
 
-def open_column(file: h5py.File, name: str, dtype: str) -> Any:
-    """None if it is absent. HDF5 would convert another type silently, and hold a chunk of any size in memory."""
-    if not file.id.links.exists(name.encode()):
+class StoredColumn:
+    """HDF5 would convert another type silently, and hold a chunk of any size in memory, so both are refused."""
+
+    def __init__(self, file: h5py.File, name: str, dtype: str) -> None:
+        self._dataset = h5py.h5d.open(file.id, name.encode())
+        self._dtype = dtype
+        stored = self._dataset.get_type()
+        order = stored.get_order()
+        if stored != _stored_type(order, dtype):
+            raise ValueError(f"{name} has the wrong type")
+        layout = self._dataset.get_create_plist()
+        chunk: tuple[int, ...] = layout.get_chunk() if layout.get_layout() == h5py.h5d.CHUNKED else ()
+        if len(chunk) != 1 or chunk[0] > _LARGEST_CHUNK:
+            raise ValueError(f"{name} has the wrong shape")
+        self._chunk_rows = chunk[0]
+        self._last: tuple[int, Array] = 0, np.empty(0, dtype)
+        self.length: int = self._dataset.get_space().shape[0]
+        filters = [layout.get_filter(place)[0] for place in range(layout.get_nfilters())]
+        self._as_written = filters == _FILTERS and order != h5py.h5t.ORDER_BE
+
+    def read(self, first: int, count: int) -> Array:
+        """The last rows read are kept, since several analyses ask for the same ones in turn."""
+        if first + count > self.length:
+            raise ValueError("a column is too short")
+        if self._last[0] != first or len(self._last[1]) != count:
+            self._last = first, self._read(first, count)
+        return self._last[1].copy()
+
+    def _read(self, first: int, count: int) -> Array:
+        if self._as_written and first % self._chunk_rows == 0 and count <= self._chunk_rows:
+            # ISA-L is several times as fast. A chunk that is absent or damaged is left to HDF5 to fill or to explain.
+            with contextlib.suppress(*DAMAGE):
+                # Where no chunk was ever written, h5py would size a buffer of its own by an uninitialised number.
+                room = np.empty(2 * self._chunk_rows * np.dtype(self._dtype).itemsize, np.uint8)
+                skipped_filters, data = self._dataset.read_direct_chunk((first,), out=room)
+                if not skipped_filters:
+                    return codec.decompress(data, self._dtype, self._chunk_rows, count)
+        values = np.empty(count, self._dtype)
+        space = self._dataset.get_space()
+        space.select_hyperslab((first,), (count,))
+        self._dataset.read(h5py.h5s.create_simple((count,)), space, values)
+        return values
+
+
+def open_column(file: h5py.File, name: str, dtype: str) -> StoredColumn | None:
+    """None if it is absent."""
+    try:
+        return StoredColumn(file, name, dtype)
+    except KeyError:
+        if file.id.links.exists(name.encode()):
+            raise
         return None
-    dataset = h5py.h5d.open(file.id, name.encode())
-    if dataset.get_type() != _stored_type(dataset.get_type().get_order(), dtype):
-        raise ValueError(f"{name} has the wrong type")
-    layout = dataset.get_create_plist()
-    chunk: tuple[int, ...] = layout.get_chunk() if layout.get_layout() == h5py.h5d.CHUNKED else ()
-    if len(chunk) != 1 or chunk[0] > _LARGEST_CHUNK:
-        raise ValueError(f"{name} has the wrong shape")
-    return dataset
-
-
-def read_rows(dataset: Any, dtype: str, first: int, count: int) -> Array:
-    space = dataset.get_space()
-    if first + count > space.shape[0]:
-        raise ValueError("a column is too short")
-    values = np.empty(count, dtype)
-    space.select_hyperslab((first,), (count,))
-    dataset.read(h5py.h5s.create_simple((count,)), space, values)
-    return values
 
 
 def missing_bytes(path: Path) -> int:

@@ -38,7 +38,7 @@ class RankReader:
         self.path = path
         self.closed = False  # whether the writer finished the file
         self._file: h5py.File | None = None
-        self._datasets: dict[tuple[str, str], Any] = {}
+        self._datasets: dict[tuple[str, str], hdf5.StoredColumn | None] = {}
         self._extents: dict[str, list[tuple[int, int] | None]] = {}
         self._losses = Losses()
         self._attempt = 0
@@ -207,7 +207,7 @@ class RankReader:
             elif (dataset := self._dataset(table, column)) is None:
                 rows[column.name] = _defaults(column, count)
             else:
-                stored = hdf5.read_rows(dataset, column.dtype, first, count)
+                stored = dataset.read(first, count)
                 rows[column.name] = codec.decode(column, stored, rows.get("start"))
         return rows
 
@@ -217,7 +217,7 @@ class RankReader:
         chunks = zip(self.names[rows["table"]], rows["chunk"].tolist(), strict=True)
         return dict(zip(chunks, rows["written"].tolist(), strict=True))
 
-    def _dataset(self, table: str, column: Column) -> Any:
+    def _dataset(self, table: str, column: Column) -> hdf5.StoredColumn | None:
         """Opens a column at its first use: opening them all would take longer than reading a small file."""
         if (table, column.name) not in self._datasets:
             self._datasets[table, column.name] = hdf5.open_column(self._open(), f"{table}/{column.name}", column.dtype)
@@ -252,7 +252,7 @@ class RankReader:
         """One slot is enough, but not while the other may only be in the middle of growing."""
         try:
             slot = hdf5.open_column(self._open(), name, "u1")
-            return hdf5.read_rows(slot, "u1", 0, min(slot.shape[0], self.path.stat().st_size)).tobytes()
+            return slot.read(0, min(slot.length, self.path.stat().st_size)).tobytes() if slot else b""
         except hdf5.DAMAGE:
             if self._may_retry():
                 raise

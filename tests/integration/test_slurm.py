@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -16,6 +17,7 @@ from support import mpis
 from support.programs import BIN, HPCPROF, ROOT, missing, need, run, started, wait_until
 from support.recorded import ranks_in
 from support.steps import build_steps, check_nothing_before_the_crash_is_missing, steps_in, wait_for_files
+from support.watched_merge import LIBRARIES, WatchedJob, messages
 
 import hpcprof
 
@@ -162,8 +164,46 @@ def test_the_template_for_one_job(submit, tmp_path):
 
 def test_the_dependent_merge_runs_after_a_failure(submit, tmp_path):
     job = submit("-N2", TEMPLATES / "record.sbatch", mpis.MPICH.build(tmp_path, "late_rank.c"), 0, 10, 3)
-    submit("--wait", f"--dependency=afterany:{job}", TEMPLATES / "merge.sbatch", f"hpcprof-{job}")
+    merge = submit("--wait", "-N2", "-c2", f"--dependency=afterany:{job}", TEMPLATES / "merge.sbatch", f"hpcprof-{job}")
+    assert "merges alone" not in (tmp_path / f"slurm-{merge}.out").read_text()
     assert [rank["exit_code"] for rank in report_in(tmp_path / f"hpcprof-{job}")["ranks"]] == [3, 3]
+
+
+@pytest.fixture(scope="module")
+def merged_once(tmp_path_factory):
+    return WatchedJob(tmp_path_factory.mktemp("merged"))
+
+
+def merge_on_both_nodes(cluster, watched, mpi, plugin, *fault, status=0):
+    environment = {**cluster, **LIBRARIES[mpi.name], "SILENCE_SECONDS": 5}
+    command = ["srun", "-N2", f"--mpi={plugin}", *watched.command(*fault)]
+    return run(*command, env=environment, cwd=watched.folder, status=status)
+
+
+@EACH_MPI
+def test_the_merge_is_divided_between_the_nodes(cluster, merged_once, tmp_path, mpi):
+    watched = WatchedJob(tmp_path, merged_once)
+    watched.check_merged_again(merge_on_both_nodes(cluster, watched, mpi, mpi.slurm_plugin))
+    assert set().union(*watched.done_by("matched").values()) == {0, 1}
+
+
+def test_a_merge_whose_mpi_cannot_start_is_left_to_the_first_task(cluster, merged_once, tmp_path):
+    watched = WatchedJob(tmp_path, merged_once)
+    result = merge_on_both_nodes(cluster, watched, mpis.OPEN_MPI, "none")
+    watched.check_merged_again(result)
+    (message,) = messages(result)
+    assert "the first of the 2 tasks merges alone" in message
+
+
+@pytest.mark.parametrize(
+    ("fault", "task", "said"),
+    [("task", 0, "task 0 .* was killed"), ("task", 1, "task 1 .* was ended"), ("courier", 1, "task 1 .* not answered")],
+)
+def test_a_merge_ends_where_srun_would_let_it_wait_for_a_dead_task(cluster, merged_once, tmp_path, fault, task, said):
+    watched = WatchedJob(tmp_path, merged_once)
+    result = merge_on_both_nodes(cluster, watched, mpis.MPICH, "pmi2", fault, task, status=None)
+    assert result.returncode and re.search(said, "\n".join(messages(result)))
+    watched.check_untouched()
 
 
 def test_the_template_for_an_array(submit, tmp_path):

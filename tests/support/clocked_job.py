@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcprof.reduce.event_clocks import align_by_events, needs_events
-from hpcprof.reduce.exchange import local_workers
 from hpcprof.reduce.job import open_job
+from hpcprof.reduce.parallel.local import local_workers
 from hpcprof.store.info import RankInfo, Status
 from hpcprof.store.schema import Role
 from hpcprof.store.writer import RankWriter

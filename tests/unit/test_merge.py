@@ -132,15 +132,6 @@ def test_the_newest_launch_is_taken_and_an_empty_one_is_explained(tmp_path):
     assert "statically linked" in found["verdict"][0]
 
 
-def test_only_the_first_task_merges(job, monkeypatch, capsys):
-    monkeypatch.setenv("SLURM_PROCID", "0")
-    monkeypatch.setenv("PMI_RANK", "1")
-    monkeypatch.setenv("MPI_LOCALNRANKS", "2")
-    assert command(merge, job) == 0
-    assert not (job / "report.json").exists()
-    assert capsys.readouterr().out == ""
-
-
 @pytest.mark.parametrize("module", [merge, report])
 def test_bad_folders(tmp_path, module, capsys):
     with pytest.raises(HpcprofError, match="no such folder"):

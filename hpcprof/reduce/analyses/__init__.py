@@ -40,7 +40,6 @@ from hpcprof.reduce.scan import ScanType
 from hpcprof.reduce.standstill.position import PositionScan
 from hpcprof.reduce.step_scan import StepScan
 from hpcprof.reduce.timeline import memory_over_time, overview
-from hpcprof.reduce.traffic import LoneReceiveScan
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ ANALYSES = (
     Analysis(efficiency.describe),
     Analysis(steps.describe, StepScan),
     Analysis(communication.describe_exposure, communication.ExposureScan),
-    Analysis(communication.describe_traffic, LoneReceiveScan),
+    Analysis(communication.describe_traffic),
     Analysis(totals.describe, totals.TotalsScan),
     Analysis(memory.describe, memory.MemoryScan),
     Analysis(labelled_memory.describe, labelled_memory.LabelledMemoryScan),

@@ -11,7 +11,7 @@ from hpcprof.reduce.coverage import Coverage
 from hpcprof.reduce.results import Report, Results
 from hpcprof.reduce.scan import Rank, Scan
 from hpcprof.reduce.spread import Spread
-from hpcprof.reduce.traffic import Traffic
+from hpcprof.reduce.traffic import Layout, Traffic
 from hpcprof.store.codec import Array, Columns
 
 MOST_SLOW_LINKS = 20
@@ -64,22 +64,23 @@ def describe_exposure(results: Results, report: Report) -> None:
 def describe_traffic(results: Results, report: Report) -> None:
     if not report["communication"]:
         return
-    transfers = [*_collectives(results), *_messages(results.traffic.links)]
+    traffic, layout = results.matching.traffic, results.layout
+    transfers = [*_collectives(results), *_messages(traffic.links)]
     report["communication"] |= {
-        "matrix": _matrix(results.traffic),
+        "matrix": _matrix(traffic, layout),
         "bandwidth": sorted(transfers, key=lambda entry: -entry["transfer_ns"]),
-        "slow_links": _slow_links(results.traffic)[:MOST_SLOW_LINKS],
+        "slow_links": _slow_links(traffic, layout)[:MOST_SLOW_LINKS],
     }
 
 
-def _matrix(traffic: Traffic) -> Report | None:
+def _matrix(traffic: Traffic, layout: Layout) -> Report | None:
     if not traffic.messages.any():
         return None
     source, target = np.nonzero(traffic.messages)
-    moved, width = traffic.bytes[source, target], traffic.layout.ranks_per_group
+    moved, width = traffic.bytes[source, target], layout.ranks_per_group
     return {
         "ranks_per_group": width,
-        "groups": traffic.layout.groups,
+        "groups": layout.groups,
         "total_bytes": int(moved.sum()),
         "total_messages": int(traffic.messages.sum()),
         "source": (source * width).tolist(),
@@ -122,9 +123,8 @@ def _messages(links: Array) -> Iterator[Report]:
         yield _entry(call, int(alike["size_class"][0]), 2, timed, moved)
 
 
-def _slow_links(traffic: Traffic) -> list[Report]:
+def _slow_links(traffic: Traffic, layout: Layout) -> list[Report]:
     """A link is judged by its fastest message, since a rank that was descheduled makes any other one slow."""
-    layout = traffic.layout
     if "" in layout.hosts:  # nothing says which links are alike
         return []
     by_link: dict[tuple[int, int], list[Report]] = {}

@@ -94,6 +94,7 @@ def _sample_starts(job: Job, index: int, stride: int) -> Array:
     try:
         with RankReader(file.path) as reader:
             starts = [rows["start"][::stride].copy() for table in _TABLES for rows in reader.chunks(table, ["start"])]
+            reader.take_losses()  # the scan tells of them
     except RankFileError:  # the scan reports it
         starts = []
     return job.clocks[file.info.clock].to_common(np.concatenate([np.empty(0, np.int64), *starts]))

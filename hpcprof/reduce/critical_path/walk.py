@@ -4,8 +4,9 @@ The walk changes place but never skips a moment, so the path is exactly as long 
 """
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,16 +19,30 @@ from hpcprof.reduce.matching import WAITS
 from hpcprof.reduce.scan import Summaries
 from hpcprof.store.codec import Array
 
+_FEW_RANKS = 32
+_FEW_RANKS_OF_WAITS = 3  # these were not mailed rank by rank, so finding one rank's takes reading them all
+
 
 class _ByRank:
-    def __init__(self, rows: Array) -> None:
-        self._rows = rows
-        self._order = np.argsort(rows["rank"], kind="stable")
-        self._ranks = rows["rank"][self._order].astype(np.int64)
+    """The path seldom visits many ranks in one slice, so their rows are fetched singly until it has."""
+
+    def __init__(self, mail: Mail, topic: Topic, partitions: range, few: int) -> None:
+        self._receive = partial(mail.receive, topic, partitions)
+        self._few = few
 
     def of(self, rank: int) -> Array:
-        first, stop = np.searchsorted(self._ranks, [rank, rank + 1])
-        return self._rows.take(self._order[first:stop])
+        if self._few:
+            self._few -= 1
+            return self._receive(rank)
+        rows, order, ranks = self._all
+        first, stop = np.searchsorted(ranks, [rank, rank + 1])
+        return rows.take(order[first:stop])
+
+    @cached_property
+    def _all(self) -> tuple[Array, Array, Array]:
+        rows = self._receive()
+        order = np.argsort(rows["rank"], kind="stable")
+        return rows, order, rows["rank"][order].astype(np.int64)
 
 
 class _Visit:
@@ -87,14 +102,13 @@ class _Place:
 
 class _Slice:
     def __init__(self, tracer: "Tracer", number: int, mail: Mail, shares: Shares) -> None:
-        self._start, end = tracer.edges[number : number + 2].tolist()
+        self._start, self._end = tracer.edges[number : number + 2].tolist()
         self._lifetimes, self._shares = tracer.lifetimes, shares
         self._calls, self._work, self._regions = (
-            _ByRank(mail.receive(topic, range(number, number + 1))) for topic in (CALLS, WORK, REGIONS)
+            _ByRank(mail, topic, range(number, number + 1), _FEW_RANKS) for topic in (CALLS, WORK, REGIONS)
         )
-        first, last = (np.searchsorted(tracer.wait_edges, [self._start, end - 1], "right") - 1).tolist()
-        waits = mail.receive(tracer.waits, range(first, last + 1))
-        self._waits = _ByRank(waits.take(np.flatnonzero((waits["end"] >= self._start) & (waits["end"] < end))))
+        first, last = (np.searchsorted(tracer.wait_edges, [self._start, self._end - 1], "right") - 1).tolist()
+        self._waits = _ByRank(mail, tracer.waits, range(first, last + 1), _FEW_RANKS_OF_WAITS)
         self._visits: dict[int, _Visit] = {}
         # When the path last left each rank's host and devices. Wrong clocks can make ranks wait in a circle.
         self._left_host: dict[int, int] = {}
@@ -116,7 +130,9 @@ class _Slice:
         return _Place(rank, time, None if row == NONE else visit.work[row : row + 1].copy())
 
     def _visit(self, rank: int, work: Array) -> _Visit:
-        self._visits[rank] = _Visit(self._calls.of(rank), work, self._waits.of(rank), self._lifetimes[rank])
+        waits = self._waits.of(rank)
+        waits = waits.take(np.flatnonzero((waits["end"] >= self._start) & (waits["end"] < self._end)))
+        self._visits[rank] = _Visit(self._calls.of(rank), work, waits, self._lifetimes[rank])
         return self._visits[rank]
 
     def _resume(self, rank: int, carried: Array) -> int:
@@ -182,9 +198,9 @@ class Tracer:
         return shares
 
 
-def trace_path(
+def begin_path(
     workers: Workers, summaries: Summaries, edges: Array, wait_edges: Array, has_regions: bool, size: int
-) -> Shares:
+) -> Callable[[], Shares]:
+    """One walk cannot be divided, so it goes on beside the later stages."""
     tracer = Tracer(summaries.of(ActivityScan)[None].lifetimes, edges, WAITS.with_region(has_regions), wait_edges)
-    (shares,) = workers.map("tracing the critical path", tracer, [size])
-    return shares
+    return workers.begin(tracer, size)
