@@ -82,6 +82,8 @@ class Groups:
 
 def rows_by_value(values: Array) -> Iterator[tuple[int, Array]]:
     """Each value that occurs, and its rows in order."""
+    if len(values) and (values == values[0]).all():  # as with most processes, threads and devices
+        return iter([(values[0].item(), np.arange(len(values)))])
     order = np.argsort(values, kind="stable")
     firsts = np.flatnonzero(changes(values[order]))
     return zip(values[order[firsts]].tolist(), np.split(order, firsts[1:]), strict=False)

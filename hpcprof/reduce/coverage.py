@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hpcprof import _loops
 from hpcprof.reduce.arrays import EARLIEST, LATEST
 from hpcprof.store.codec import Array
 
@@ -12,11 +13,7 @@ Intervals = tuple[Array, Array]
 
 def unite(pieces: Sequence[Intervals]) -> Intervals:
     """The same time as sorted intervals that do not touch."""
-    # Starts and ends can be sorted apart: the time covered does not depend on which end belongs to which start.
-    # The stable sort is the faster one on pieces that are nearly in order.
-    starts, ends = (np.sort(np.concatenate(side), kind="stable") for side in zip(*pieces, strict=True))
-    gaps = np.flatnonzero(starts[1:] > ends[:-1])
-    return np.concatenate([starts[:1], starts[gaps + 1]]), np.concatenate([ends[gaps], ends[-1:]])
+    return _loops.unite(pieces)
 
 
 def covered_before(intervals: Intervals, times: Array) -> Array:
@@ -35,8 +32,7 @@ class Coverage:
     def __init__(self, sets: Sequence[Sequence[str]]) -> None:
         self._sets = sets
         self._lengths = [0] * len(sets)
-        nothing = np.empty(0, np.int64)
-        self._pending: dict[str, list[Intervals]] = {layer: [(nothing, nothing)] for group in sets for layer in group}
+        self._pending: dict[str, list[Intervals]] = {layer: [] for group in sets for layer in group}
         self._settled = EARLIEST
 
     def add(self, layer: str, starts: Array, ends: Array) -> None:
@@ -50,13 +46,15 @@ class Coverage:
         self._settled = watermark
         done = {}
         for layer, pieces in self._pending.items():
-            starts, ends = unite(pieces)
-            before, after = starts < watermark, ends > watermark
-            done[layer] = starts[before], np.minimum(ends[before], watermark)
-            pieces[:] = [(np.maximum(starts[after], watermark), ends[after])]
-        united = [unite([done[layer] for layer in layers]) for layers in self._sets]
+            if pieces:
+                starts, ends = unite(pieces)
+                before, after = starts.searchsorted(watermark), ends.searchsorted(watermark, "right")
+                done[layer] = starts[:before], np.minimum(ends[:before], watermark)
+                pieces[:] = [(np.maximum(starts[after:], watermark), ends[after:])] if after < len(ends) else []
+        united = [unite([done[layer] for layer in layers if layer in done]) for layers in self._sets]
         for index, (starts, ends) in enumerate(united):
-            self._lengths[index] += int((ends - starts).sum())
+            if len(starts):
+                self._lengths[index] += int((ends - starts).sum())
         return united
 
     def lengths(self) -> list[int]:

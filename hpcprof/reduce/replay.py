@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hpcprof._chains import replay
+from hpcprof._loops import replay
 from hpcprof.reduce.arrays import LATEST, changes, records
 from hpcprof.reduce.exchange import Topic
 from hpcprof.store.codec import Array

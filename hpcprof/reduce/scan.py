@@ -204,7 +204,10 @@ def _scan_rank(kinds: Sequence[ScanType], rank: Rank) -> Summaries:
             if rows and table in scan.reads:
                 watermark = min((streams[name].watermark for name in scan.reads if name in streams), default=LATEST)
                 scan.add(table, rows, watermark)
-    return Summaries({type(scan): scan.summary() for scan in scans})
+    summaries = Summaries({type(scan): scan.summary() for scan in scans})
+    if rank.plan.for_clocks:
+        rank.reader.take_losses()  # the pass for the report tells of them
+    return summaries
 
 
 class _Stream:

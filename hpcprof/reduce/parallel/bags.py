@@ -1,18 +1,20 @@
 """Mail on a node's disk. Each sending process appends to a bag: a file without a name, which no kill leaves behind.
 
-A bag is a row of bundles. A bundle has rows of one topic: a header, where each partition begins, and the rows.
+A bag is a row of bundles. A bundle has rows of one topic: a header, where each partition begins, and the packed rows.
 """
 
 import os
 import struct
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from hpcprof._loops import RowPacker
 from hpcprof.reduce.exchange import Topic, no_scratch
 from hpcprof.store.codec import Array
 
@@ -50,15 +52,14 @@ class Bags:
     def append(self, bag: int, topic: Topic, batches: list[tuple[Array, Array]]) -> None:
         """`batches` holds pairs of partitions and rows."""
         partitions = np.concatenate([partitions for partitions, _ in batches])
-        # As bytes, because numpy joins structured arrays a field at a time.
-        rows = joined([rows for _, rows in batches]).view(topic.dtype)
         first = int(partitions.min())
-        table = np.append(0, np.cumsum(np.bincount(partitions - first))) * rows.itemsize
-        ranks = rows["rank"] if "rank" in (topic.dtype.names or ()) else np.zeros(1, np.int32)
-        sizes = (table.nbytes + rows.nbytes, first, first + len(table) - 1, ranks.min(), ranks.max() + 1)
-        rows = rows.take(np.argsort(partitions, kind="stable"))
+        parts = [np.ascontiguousarray(rows).view(np.uint8) for _, rows in batches]
+        table, runs = _packer(topic.dtype).pack(parts, partitions - first)
+        has_ranks = "rank" in (topic.dtype.names or ())
+        ranks = np.concatenate([rows["rank"] for _, rows in batches]) if has_ranks else np.zeros(1, np.int32)
+        sizes = (table.nbytes + runs.nbytes, first, first + len(table) - 1, ranks.min(), ranks.max() + 1)
         try:
-            for data in (_HEADER.pack(topic.name.encode(), *sizes) + table.tobytes(), rows.view(np.uint8).data):
+            for data in (_HEADER.pack(topic.name.encode(), *sizes) + table.tobytes(), runs.data):
                 left = memoryview(data)
                 while left:
                     left = left[self._files[bag].write(left) :]
@@ -66,6 +67,7 @@ class Bags:
             raise no_scratch(self._folder, error) from error
 
     def read(self, topic: Topic, partitions: range, rank: int | None) -> Array:
+        """Packed rows. With `rank`, those of other ranks may be among them."""
         self._list_new()
         places = []
         for descriptor, table_at, held, ranks in self._bundles[topic.name]:
@@ -81,8 +83,7 @@ class Bags:
             if os.preadv(descriptor, [left[:length]], offset) != length:
                 raise OSError(f"{self._folder}: a temporary file was cut short")
             left = left[length:]
-        rows = data.view(topic.dtype)
-        return rows if rank is None else rows.take(np.flatnonzero(rows["rank"] == rank))
+        return data
 
     def _list_new(self) -> None:
         """A bundle that another process is still writing is of a topic that nobody asks for yet."""
@@ -99,7 +100,7 @@ class Bags:
 
 
 class BagMail:
-    """One process's end. `fetch` gets rows from wherever they are, by default these bags."""
+    """One process's end. `fetch` does what `Bags.read` does, for all the bags that there are."""
 
     def __init__(self, bags: Bags, own: int, fetch: Fetch | None = None) -> None:
         self._bags, self._own = bags, own
@@ -115,7 +116,8 @@ class BagMail:
             self._write(max(self._buffered_bytes, key=self._buffered_bytes.__getitem__))
 
     def receive(self, topic: Topic, partitions: range, rank: int | None = None) -> Array:
-        return self._fetch(topic, partitions, rank)
+        field = -1 if rank is None else (topic.dtype.names or ()).index("rank")
+        return _packer(topic.dtype).unpack(self._fetch(topic, partitions, rank), field, rank or 0).view(topic.dtype)
 
     def flush(self) -> None:
         for topic in list(self._buffered):
@@ -126,6 +128,6 @@ class BagMail:
         self._bags.append(self._own, topic, self._buffered.pop(topic))
 
 
-def joined(parts: Iterable[Array]) -> Array:
-    """Their bytes."""
-    return np.concatenate([np.ascontiguousarray(part).view(np.uint8) for part in parts])
+@cache
+def _packer(dtype: np.dtype[np.void]) -> RowPacker:
+    return RowPacker([dtype[name].itemsize for name in dtype.names or ()])

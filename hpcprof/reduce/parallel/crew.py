@@ -10,7 +10,7 @@ import numpy as np
 
 from hpcprof.errors import HpcprofError
 from hpcprof.reduce.exchange import Topic
-from hpcprof.reduce.parallel.bags import BagMail, Bags, joined
+from hpcprof.reduce.parallel.bags import BagMail, Bags
 from hpcprof.reduce.parallel.wire import Child, Kind, Wire
 from hpcprof.store.codec import Array
 
@@ -64,10 +64,10 @@ def _portable(error: Exception) -> Exception:
 
 def _fetch(bags: Bags, wire: Wire, topic: Topic, partitions: range, rank: int | None) -> Array:
     wire.send(Kind.FETCH, data=pickle.dumps((topic, partitions, rank)))
-    pieces = [np.empty(0, np.uint8)]
+    pieces = []
     try:
         pieces.append(bags.read(topic, partitions, rank))
     finally:  # the parent is stuck until they are taken
         while (piece := wire.receive()).kind == Kind.PIECE:
             pieces.append(piece.data)
-    return joined(pieces).view(topic.dtype)
+    return np.concatenate(pieces)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hpcprof import _chains
+from hpcprof import _loops
 from hpcprof.record.launchers import Placement
 from hpcprof.reduce.parallel.wire import Kind, Message, as_bytes
 from hpcprof.store.codec import Array
@@ -112,4 +112,4 @@ def _lend_mpich_its_usual_name() -> None:
     for name in (*os.environ.get("MPI4PY_LIBMPI", "").split(os.pathsep), "libmpi.so"):
         with contextlib.suppress(OSError):
             ctypes.CDLL(name, os.RTLD_GLOBAL | os.RTLD_NOLOAD)
-    ctypes.CDLL(str(Path(_chains.__file__).with_name("native") / "libmpi-alias.so"))
+    ctypes.CDLL(str(Path(_loops.__file__).with_name("native") / "libmpi-alias.so"))

@@ -1,4 +1,4 @@
-#include "chains/chains.hpp"
+#include "loops/chains.hpp"
 
 #include <algorithm>
 
