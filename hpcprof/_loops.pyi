@@ -19,6 +19,9 @@ class RowPacker:
 
     def unpack(self, runs: Array, field: int, value: int, /) -> Array: ...
 
+def order_by_owner(owners: Array, /) -> tuple[Array, Array]:
+    """The rows in order, and where each owner's begin and the last one's end."""
+
 def replay(steps: Array, ranks: Array) -> None:
     """Updates the gains in `ranks`."""
 

@@ -108,6 +108,10 @@ PYBIND11_MODULE(_loops, module) {
   using namespace hpcprof;
   module.def("replay", replay_matrix, py::arg("steps"), py::arg("ranks").noconvert());
   module.def("weigh", weigh_matrix);
+  module.def("order_by_owner", [](const Integers& owners) {
+    Integers rows(owners.size());
+    return py::make_tuple(rows, copied(order_by_owner(owners.data(), owners.size(), rows.mutable_data())));
+  });
   module.def("unite", unite_pieces);
   py::class_<OwnedTimes>(module, "OwnedTimes")
       .def(py::init([](const Integers& owners, const Integers& times) {

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from hpcprof._loops import order_by_owner
 from hpcprof.reduce.arrays import EARLIEST
 from hpcprof.reduce.critical_path.activities import CALLS, REGIONS, WORK, ActivityScan, Lifetime, Part
 from hpcprof.reduce.critical_path.links import NONE, Causes, Exits, host_exits, work_causes
@@ -20,7 +21,6 @@ from hpcprof.reduce.scan import Summaries
 from hpcprof.store.codec import Array
 
 _FEW_RANKS = 32
-_FEW_RANKS_OF_WAITS = 3  # these were not mailed rank by rank, so finding one rank's takes reading them all
 
 
 class _ByRank:
@@ -34,15 +34,13 @@ class _ByRank:
         if self._few:
             self._few -= 1
             return self._receive(rank)
-        rows, order, ranks = self._all
-        first, stop = np.searchsorted(ranks, [rank, rank + 1])
-        return rows.take(order[first:stop])
+        rows, order, firsts = self._all
+        return rows.take(order[firsts[rank] : firsts[rank + 1]] if rank + 1 < len(firsts) else order[:0])
 
     @cached_property
     def _all(self) -> tuple[Array, Array, Array]:
         rows = self._receive()
-        order = np.argsort(rows["rank"], kind="stable")
-        return rows, order, rows["rank"][order].astype(np.int64)
+        return rows, *order_by_owner(rows["rank"])
 
 
 class _Visit:
@@ -108,7 +106,7 @@ class _Slice:
             _ByRank(mail, topic, range(number, number + 1), _FEW_RANKS) for topic in (CALLS, WORK, REGIONS)
         )
         first, last = (np.searchsorted(tracer.wait_edges, [self._start, self._end - 1], "right") - 1).tolist()
-        self._waits = _ByRank(mail, tracer.waits, range(first, last + 1), _FEW_RANKS_OF_WAITS)
+        self._waits = _ByRank(mail, tracer.waits, range(first, last + 1), 0)  # not mailed rank by rank
         self._visits: dict[int, _Visit] = {}
         # When the path last left each rank's host and devices. Wrong clocks can make ranks wait in a circle.
         self._left_host: dict[int, int] = {}

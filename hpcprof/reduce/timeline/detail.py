@@ -36,6 +36,7 @@ _TABLES = {
 _RUN_EVENTS, _WINDOW_EVENTS = 16_000, 4_000  # over all the ranks; there may be a quarter as many waits
 _MOST_RUN_ROWS = 2_000_000  # beyond which only the windows are read
 _MOST_WAITERS = 3
+_SLICES_AT_ONCE = 16
 _NAME_LENGTH = 100
 _EVENT = np.dtype([("start", "i8"), ("end", "i8"), ("kind", "u1"), ("name", "u4"), ("bytes", "i8")])
 _WAIT = np.dtype([("start", "i8"), ("end", "i8"), ("rank", "i4"), ("late", "i4"), ("kind", "u1"), ("on_device", "?")])
@@ -66,19 +67,28 @@ class _Window:
                 kept = np.concatenate([kept.compress(lengths > too_long), tied])[:room]
         return kept
 
+    def take_over(self, rows: Array, other: "_Window") -> Array:
+        """The `rows` that a copy of this window kept. What it left out now counts here."""
+        self.left_out += other.left_out
+        self.longest_left_out_ns = max(self.longest_left_out_ns, other.longest_left_out_ns)
+        return rows
+
 
 @dataclass
 class _WaitSlices:
     edges: Array
     has_regions: bool
 
-    def between(self, start: int, end: int, mail: Mail, ranks: list[int] | None = None) -> Iterator[Array]:
-        """Each wait once."""
-        first, last = np.searchsorted(self.edges, [start, end], "right") - 1
-        for number in range(first, last + 1):
+    def touching(self, start: int, end: int) -> range:
+        first, last = (np.searchsorted(self.edges, [start, end], "right") - 1).tolist()
+        return range(first, last + 1)
+
+    def read(self, numbers: range, first: int, mail: Mail, ranks: list[int] | None = None) -> Iterator[Array]:
+        """Each wait comes once among the slices from `first` on."""
+        for number in numbers:
             waits = mail.receive(WAITS.with_region(self.has_regions), range(number, number + 1))
             keep = (waits["start"] >= self.edges[number]) | (number == first)
-            if len(waits := waits[keep if ranks is None else keep & np.isin(waits["rank"], ranks)]):
+            if len(waits := waits.compress(keep if ranks is None else keep & np.isin(waits["rank"], ranks))):
                 waits = longest_per_call(waits)
                 fields = {name: waits[name] for name in ("start", "end", "rank", "late")}
                 yield records(_WAIT, len(waits), {**fields, "kind": kinds(waits), "on_device": waits["tid"] < 0})
@@ -94,7 +104,7 @@ def describe(results: Results, report: Report, workers: Workers, edges: Array, h
     rooms = [_shares(window.room, counts) for window in windows]
     items = [(file, clock, [room[file.info.rank] for room in rooms]) for file, clock in files]
     found = list(workers.map("reading events for the timeline", partial(_read_rank, windows), items))
-    [(waits, of_waits)] = workers.map("", partial(_read_waits, slices, ranks), [windows])
+    waits, of_waits = _read_waits(workers, slices, ranks, windows)
     numbers: dict[str, int] = {}
     report["timeline"] |= {
         "ranks": [_rank_entry(item[0].info.rank, *own[:2], numbers) for item, own in zip(items, found, strict=True)],
@@ -130,7 +140,8 @@ def _find_waiters(slices: _WaitSlices, chosen: list[foci.Focus], mail: Mail) -> 
         at = (focus.start_ns + focus.end_ns) // 2
         # A finding that names no rank begins with its longest wait.
         key, value = ("late", focus.ranks[0]) if focus.ranks else ("start", focus.start_ns)
-        pieces = (waits[waits[key] == value] for waits in slices.between(at, at, mail))
+        numbers = slices.touching(at, at)
+        pieces = (waits[waits[key] == value] for waits in slices.read(numbers, numbers.start, mail))
         longest = np.sort(_Window(at, at, 0).longest(pieces, _WAIT, _MOST_WAITERS))
         focus.waiting, focus.ranks = longest["rank"].tolist(), focus.ranks or longest["late"][:1].tolist()
     return chosen
@@ -200,11 +211,24 @@ def _events(reader: RankReader, clock: ClockMap, table: str, window: _Window) ->
 
 
 def _read_waits(
-    slices: _WaitSlices, ranks: list[int], windows: list[_Window], mail: Mail
+    workers: Workers, slices: _WaitSlices, ranks: list[int], windows: list[_Window]
 ) -> tuple[Array, list[_Window]]:
     own = [replace(window, room=window.room // 4) for window in windows]
-    kept = [each.longest(slices.between(each.start_ns, each.end_ns, mail, ranks), _WAIT, each.room) for each in own]
+    kept = []
+    for window in own:
+        numbers = slices.touching(window.start_ns, window.end_ns)
+        parts = [numbers[at : at + _SLICES_AT_ONCE] for at in range(0, len(numbers), _SLICES_AT_ONCE)]
+        task = partial(_longest_waits, slices, ranks, replace(window), numbers.start)
+        found = workers.map("reading waits for the timeline", task, parts)
+        kept.append(window.longest((window.take_over(*part) for part in found), _WAIT, window.room))
     return _union(kept), own
+
+
+def _longest_waits(
+    slices: _WaitSlices, ranks: list[int], window: _Window, first: int, numbers: range, mail: Mail
+) -> tuple[Array, _Window]:
+    own = replace(window)
+    return own.longest(slices.read(numbers, first, mail, ranks), _WAIT, own.room), own
 
 
 def _keys(rows: Array) -> tuple[Array, ...]:
