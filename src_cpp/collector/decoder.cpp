@@ -103,30 +103,33 @@ std::optional<Decoder::Row> Decoder::resolve(const Ring& ring, RecordHeader reco
 }
 
 template <size_t kTable>
-__attribute__((flatten, noinline)) void Decoder::add_row(Ring& ring, uint32_t unit, const void* from) {
-  unsigned char row[kTables[kTable].size];
-  if (!resolve<kTable>(ring, unit, from, row)) return refuse();
+__attribute__((flatten)) bool Decoder::add_row(Decoder& self, Ring& ring, RecordHeader record, const void* from) {
   using Typed = std::tuple_element_t<kTable, RowTypes>;
+  if (record.words != 1 + sizeof(Typed) / 8) return false;
+  unsigned char row[sizeof(Typed)];
+  if (__builtin_expect(!self.resolve<kTable>(ring, record.argument, from, row), false)) return self.refuse(), true;
   if constexpr (kMayPoll<Typed>) {
-    if (load<uint32_t>(row + offsetof(Typed, polls))) return ring.polls.add(load<Typed>(row), rows);
+    if (load<uint32_t>(row + offsetof(Typed, polls))) return ring.polls.add(load<Typed>(row), self.rows), true;
   }
-  ring.polls.end(rows);
-  rows.append<kTable>(row);
+  ring.polls.end(self.rows);
+  self.rows.append<kTable>(row);
+  return true;
 }
 
 void Decoder::drain(Ring& ring) {
+  static const auto adders = [] {
+    std::array<decltype(&add_row<0>), kTableCount> each{};
+    unroll<kTableCount>([&](auto table) { each[table] = add_row<table>; });
+    return each;
+  }();
   const bool intact = ring.reader.drain(ring.head, [&](RecordHeader record, const uint64_t* body) {
     if (record.op != Op::kRow) return accept(ring, record, body);
-    if (!holds_row(record, 1)) return false;
-    unroll<kTableCount>([&](auto table) {
-      if (table == record.table) add_row<table>(ring, record.argument, body);
-    });
-    return true;
+    return record.table < kTableCount && adders[record.table](*this, ring, record, body);
   });
   damaged |= !intact;
 }
 
-bool Decoder::accept(Ring& ring, RecordHeader record, const uint64_t* body) {
+__attribute__((noinline)) bool Decoder::accept(Ring& ring, RecordHeader record, const uint64_t* body) {
   ring.polls.end(rows);
   switch (record.op) {
     case Op::kBegin: {

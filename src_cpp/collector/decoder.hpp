@@ -77,9 +77,9 @@ class Decoder {
   bool resolve(const Ring& ring, uint32_t unit, const void* from, unsigned char* to);
   std::optional<Row> resolve(const Ring& ring, RecordHeader record, const void* from);
   template <size_t kTable>
-  void add_row(Ring& ring, uint32_t unit, const void* from);
+  static bool add_row(Decoder& self, Ring& ring, RecordHeader record, const void* from);  // false: of the wrong length
   int64_t to_ns(int64_t time, uint32_t unit) {
-    if (unit == static_cast<uint32_t>(TimeUnit::kCounter)) return timebase_.to_ns(time);
+    if (__builtin_expect(unit == static_cast<uint32_t>(TimeUnit::kCounter), true)) return timebase_.to_ns(time);
     return unit == static_cast<uint32_t>(TimeUnit::kNodeNs) ? time : INT64_MIN;
   }
   void refuse() { damaged = true, ++dropped; }

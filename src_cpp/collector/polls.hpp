@@ -18,7 +18,7 @@ class Polls {
  public:
   // `row` is one call, with its times on the node's clock.
   template <class Row>
-  void add(Row row, Rows& rows) {
+  __attribute__((noinline)) void add(Row row, Rows& rows) {
     row.polls = 1, row.between_ns = 0;
     if (difference(row.start, last_end_) > kLongestGapNs || difference(row.end, first_start_) > kLongestRunNs)
       end(rows);

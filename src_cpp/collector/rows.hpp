@@ -41,10 +41,10 @@ class Rows {
     constexpr const TableLayout& table = kTables[kTable];
     Table& state = tables_[kTable];
     // A block ends where a chunk of the file will, so that the writer need not join the two.
-    if (state.total++ % table.chunk_rows == 0 || state.blocks.empty()) start_block(kTable);
+    if (__builtin_expect(state.total++ % table.chunk_rows == 0 || state.blocks.empty(), false)) start_block(kTable);
     unsigned char* bytes = state.blocks.back().bytes.get();
     const size_t index = state.blocks.back().count++;
-    if (index % 8 == 0) {  // the columns are more streams than the CPU follows by itself
+    if (__builtin_expect(index % 8 == 0, false)) {  // the columns are more streams than the CPU follows by itself
       unroll<table.column_count>([&](auto number) {
         constexpr ColumnLayout column = kTables[kTable].columns[number];
         prefetch_for_writing(bytes + Block::place(kTables[kTable], number) + index * column.size + 128);

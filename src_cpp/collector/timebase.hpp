@@ -32,7 +32,8 @@ class Timebase {
 
   // A reading far from all anchors gives a time that is not possible.
   int64_t to_ns(int64_t ticks) {
-    if (static_cast<uint64_t>(ticks) - static_cast<uint64_t>(recent_.from.ticks) >= recent_ticks_) {
+    if (__builtin_expect(static_cast<uint64_t>(ticks) - static_cast<uint64_t>(recent_.from.ticks) >= recent_ticks_,
+                         false)) {
       if (ticks < segments_.front().from.ticks - kMarginTicks || ticks > segments_.back().from.ticks + kMarginTicks)
         return INT64_MIN;
       ticks = seek(ticks);

@@ -33,18 +33,19 @@ class RingReader {
     // writer a false tail, and then the two would never meet again.
     if (!intact && (guessed_ || (stray_head_ && *stray_head_ != head))) tail_ = head, guessed_ = true;
     stray_head_ = intact ? std::nullopt : std::optional(head);
-    while (intact && tail_ != head) {
-      const uint64_t offset = tail_ & (capacity_ - 1);
-      const uint64_t* ahead = header_->words() + ((offset + kPrefetchWords) & (capacity_ - 1));
-      __builtin_prefetch(ahead), __builtin_prefetch(ahead + 8);
+    const uint64_t *const words = header_->words(), capacity = capacity_;  // or they are read again after each record
+    for (uint64_t tail = tail_; intact && tail != head;) {
+      const uint64_t offset = tail & (capacity - 1);
+      const uint64_t* at = words + offset;
+      __builtin_prefetch(at + kPrefetchWords), __builtin_prefetch(at + kPrefetchWords + 8);
       RecordHeader record;
-      std::memcpy(&record, header_->words() + offset, sizeof record);
+      std::memcpy(&record, at, sizeof record);
       std::atomic_signal_fence(std::memory_order_seq_cst);  // or the compiler may read it again after the check
-      intact = record.words != 0 && record.words <= std::min(head - tail_, capacity_ - offset) &&
-               (record.op == Op::kSkip || accept(record, header_->words() + offset + 1));
-      tail_ = intact ? tail_ + record.words : head;
-      guessed_ |= !intact;
+      intact = record.words != 0 && record.words <= std::min(head - tail, capacity - offset) &&
+               (record.op == Op::kSkip || accept(record, at + 1));
+      tail += record.words;
     }
+    if (!stray_head_) tail_ = head, guessed_ |= !intact;
     header_->tail.store(tail_, std::memory_order_release);
     return intact;
   }
