@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from hpcprof._collector import Collector, keep_freed_memory
 from hpcprof.clock.node import now_ns
+from hpcprof.record import affinity
 
 if TYPE_CHECKING:
     from hpcprof.record.guard import Guard
@@ -29,7 +30,7 @@ class _Ending(NamedTuple):
 def main(arguments: list[str]) -> NoReturn:
     listener, control, ticks, start_ns = map(int, arguments[:4])
     gc.disable()  # until all is loaded
-    cpus = _widen_affinity()
+    cpus = affinity.widen()
     keep_freed_memory()
     _allow_more_descriptors()
     try:
@@ -50,6 +51,7 @@ def _record(collector: Collector, control: int, start_ns: int, command: list[str
 
     task = description.Description(start_ns, command, environment, description.format_cpus(cpus))
     placement = launchers.place_task(environment)
+    affinity.keep_off(cpus, placement.local_size)
     from hpcprof.record.guard import Guard
 
     voice.release_standard_error()
@@ -120,15 +122,6 @@ def _allow_more_descriptors() -> None:
     with contextlib.suppress(OSError, ValueError):
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-
-
-def _widen_affinity() -> set[int]:
-    """Moves off the rank's own cores to any that its launcher may use. Returns the rank's."""
-    cpus = os.sched_getaffinity(0)
-    with contextlib.suppress(OSError), open(f"/proc/{os.getppid()}/stat", "rb") as supervisor:  # noqa: PTH123
-        launcher = int(supervisor.read().rpartition(b")")[2].split()[1])
-        os.sched_setaffinity(0, cpus | os.sched_getaffinity(launcher))
-    return cpus
 
 
 def _isolate_libraries() -> None:

@@ -1,5 +1,6 @@
 #include "collector/collector.hpp"
 
+#include <sched.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -27,6 +28,21 @@ void clear_event(const Descriptor& event) {
   eventfd_read(event.get(), &count);
 }
 
+// Since Linux 6.12 a thread that wakes waits out the running one's slice of milliseconds, unless its own is shorter.
+// A ring can fill in less. This changes no thread's share of the core, and older kernels ignore it.
+void ask_for_short_slices() {
+  struct {  // sched_attr, which older headers lack
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t runtime_ns, deadline_ns, period_ns;
+  } attributes{};
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 || attributes.policy != SCHED_OTHER) return;
+  attributes.runtime_ns = 400'000;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 }  // namespace
 
 Collector::Collector(int listener, ClockAnchor first, size_t max_backlog)
@@ -48,6 +64,7 @@ Collector::~Collector() {
 
 // Sleeps until a ring arrives, one is half full, or a process ends.
 void Collector::serve() {
+  ask_for_short_slices();
   for (std::vector<pollfd> watched;; poll(watched.data(), watched.size(), -1)) {
     std::lock_guard lock(mutex_);
     if (stopping_) return;

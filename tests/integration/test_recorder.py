@@ -181,3 +181,17 @@ def test_the_recorder_starts_no_thread_pool_and_no_program(tmp_path):
     programs = {Path(call.split('"')[1]).name for call in calls if " execve(" in call}
     assert {name for name in programs if not name.startswith("python")} == {"hpcprof", "true", "signal-witness"}
     assert sum("CLONE_THREAD" in call for call in calls) == 1  # the one that drains the rings
+
+
+@pytest.mark.parametrize("spare", [True, False], ids=["a core to spare", "none"])
+def test_the_recorder_keeps_off_the_ranks_core_where_there_is_another(tmp_path, spare):
+    cpus = os.sched_getaffinity(0)
+    own = min(cpus)
+    ranks = str(1 if spare else len(cpus))
+    launcher = {"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": ranks, "OMPI_COMM_WORLD_LOCAL_SIZE": ranks}
+    with started("taskset", "-c", own, HPCPROF, "-o", tmp_path, "cat", stdin=subprocess.PIPE, env=launcher) as job:
+        wait_until(lambda: list(tmp_path.rglob("*.h5")))
+        application, _, recorder = descendants(job.pid)
+        assert os.sched_getaffinity(application) == {own}
+        for thread in Path(f"/proc/{recorder}/task").iterdir():
+            assert os.sched_getaffinity(int(thread.name)) == ((cpus - {own} or cpus) if spare else cpus)
