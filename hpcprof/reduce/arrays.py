@@ -117,9 +117,9 @@ def records(dtype: np.dtype[np.void], count: int, fields: Mapping[str, ArrayLike
 
 def map_names(names: Array, function: Callable[[int], Any], dtype: Any = bool) -> Array:
     """`function` of each number in a text column, called once for each that occurs."""
+    names = names.astype(np.intp)
     counts = np.bincount(names)
     table = np.zeros(len(counts), dtype)
     for name in np.flatnonzero(counts).tolist():
         table[name] = function(name)
-    mapped: Array = table[names]
-    return mapped
+    return table.take(names)

@@ -13,7 +13,9 @@ _CALL = ("start", "end", "pid", "tid", "site", "polls", "between_ns")
 def select(rows: Columns, chosen: Array) -> Columns:
     """Empty where no row is chosen."""
     index = np.flatnonzero(chosen)
-    return {name: values[index] for name, values in rows.items()} if len(index) else {}
+    if len(index) and index[-1] - index[0] == len(index) - 1:  # as when a watermark cuts them
+        return {name: values[index[0] : index[-1] + 1].copy() for name, values in rows.items()}
+    return {name: values.take(index) for name, values in rows.items()} if len(index) else {}
 
 
 def join(first: Columns, second: Columns) -> Columns:
@@ -48,9 +50,8 @@ class Completions:
         probes, self._held["mpi_api"] = _split(self._held["mpi_api"], watermark)
         threads = {}
         for tid, rows in rows_by_value(calls["tid"]) if calls else ():
-            own = {
-                name: values[rows[np.argsort(calls["start"][rows], kind="stable")]] for name, values in calls.items()
-            }
+            order = rows[np.argsort(calls["start"][rows], kind="stable")]
+            own = {name: values.take(order) for name, values in calls.items()}
             threads[tid] = own["start"], own["site"], self._polling_since(tid, own)
         if requests:
             requests["site"], since = _look_up(threads, requests)

@@ -73,7 +73,7 @@ class Mailed:
     sites: dict[int, Site] = field(default_factory=dict)
 
     def __add__(self, other: "Mailed") -> "Mailed":
-        samples = [np.concatenate([np.empty(0, np.int64), *self.samples, *other.samples])]
+        samples = [*self.samples, np.concatenate([np.empty(0, np.int64), *other.samples])]
         return Mailed(
             self.unmatched + other.unmatched, self.operations | other.operations, samples, self.sites | other.sites
         )
@@ -235,7 +235,7 @@ class EndpointScan(Scan[None, Mailed]):
             ("unknown_communicator", rows["comm"] == 0),
             ("peer_outside_job", rows["peer"] == Special.OUTSIDE),
             ("no_sequence_number", (rows["seq"] < 0) | (rows["peer"] < 0)),
-            ("peer_not_recorded", ~np.isin(rows["peer"], self.rank.plan.recorded)),
+            ("peer_not_recorded", ~self.rank.plan.is_recorded(rows["peer"])),
         ):
             self._mailed.unmatched[reason] += int(weights[chosen & applies].sum())
             chosen &= ~applies

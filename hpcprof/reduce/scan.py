@@ -38,7 +38,7 @@ _LEAST_BATCHES = 16  # so that a small job has work for every process too
 class Plan:
     """What every rank's scan knows of the job."""
 
-    recorded: Array  # the ranks that have a file
+    recorded: Array  # the ranks that have a file, in order
     partitions: int
     has_regions: bool = False
     channels: frozenset[str] | None = None  # those of which regions are made; None: all
@@ -47,6 +47,10 @@ class Plan:
     for_clocks: bool = False  # the pass that aligns them, before the one for the report
     path_edges: Array | None = None  # of the critical path's slices of time; None: it is not traced
     grid: Grid = field(default_factory=Grid)
+
+    def is_recorded(self, ranks: Array) -> Array:
+        found: Array = self.recorded.take(self.recorded.searchsorted(ranks), mode="clip") == ranks
+        return found
 
 
 @dataclass

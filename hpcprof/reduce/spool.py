@@ -25,6 +25,7 @@ class Spool:
         self._scratch = scratch
         self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES, dir=str(scratch) if scratch else None)  # noqa: SIM115
         self._size = 0
+        self._last: tuple[Ticket, Array] | None = None
 
     def put(self, values: Array) -> Ticket:
         ticket = Ticket(self._size, values.shape, values.dtype)
@@ -37,9 +38,12 @@ class Spool:
         return ticket
 
     def get(self, ticket: Ticket) -> Array:
-        self._file.seek(ticket.offset)
-        data = self._file.read(ticket.dtype.itemsize * math.prod(ticket.shape))
-        return np.frombuffer(data, ticket.dtype).reshape(ticket.shape)
+        """Read-only. The last one is kept, since several scans ask for the same in turn."""
+        if not self._last or self._last[0] is not ticket:
+            self._file.seek(ticket.offset)
+            data = self._file.read(ticket.dtype.itemsize * math.prod(ticket.shape))
+            self._last = ticket, np.frombuffer(data, ticket.dtype).reshape(ticket.shape)
+        return self._last[1]
 
     def close(self) -> None:
         with contextlib.suppress(OSError):  # on a full disk, which `put` has reported
