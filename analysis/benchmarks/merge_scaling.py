@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,7 +48,9 @@ def generated(folder: Path, ranks: int, steps: int) -> Job:
     count = directory / "events.txt"  # written last
     if not count.exists():
         shutil.rmtree(directory, ignore_errors=True)
-        count.write_text(str(generate(directory, Shape(ranks, steps, 8, 2 * ranks // 3)).events))
+        with ProcessPoolExecutor(1) as apart:  # a command's peak memory starts from that of its parent
+            truth = apart.submit(generate, directory, Shape(ranks, steps, 8, 2 * ranks // 3)).result()
+        count.write_text(str(truth.events))
     return Job(directory, ranks, int(count.read_text()))
 
 

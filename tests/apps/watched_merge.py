@@ -18,6 +18,8 @@ from hpcprof.reduce.parallel import courier, launched, link
 
 notes, fault, victim, *arguments = sys.argv[1:]
 task, pid = place_task(os.environ).rank, os.getpid()
+if fault == "courier":
+    courier.SILENCE_SECONDS = 3
 fault = fault if task == int(victim) else "none"
 scan_rank, match = scan._scan_rank, matching.Matcher.__call__
 
@@ -47,7 +49,6 @@ def aborting_start(launcher):
 
 scan._scan_rank, matching.Matcher.__call__ = noting_scan, faulty_match
 scan.BATCH_FILES, endpoints.STRETCH_MESSAGES, activities.SLICE_ROWS, waits.SLICE_CALLS = 2, 16, 2000, 512
-courier.SILENCE_SECONDS = float(os.environ.get("SILENCE_SECONDS", courier.SILENCE_SECONDS))
 if fault == "absent":
     sys.modules["mpi4py"] = None
 elif fault == "aborts":

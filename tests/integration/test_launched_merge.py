@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support import mpis
-from support.programs import descendants, run, started, wait_until
+from support.programs import HPCPROF, descendants, run, started, wait_until
 from support.watched_merge import LIBRARIES, WatchedJob, messages
 
 FIRST_OF_TWO = {"PMI_RANK": 0, "PMI_SIZE": 2, "MPI_LOCALNRANKS": 2}
@@ -98,6 +98,11 @@ def test_an_error_on_one_task_ends_all_with_one_message(watched, mpi, fault, tas
     (message,) = messages(result)
     assert said.format(host=os.uname().nodename, notes=watched.notes) in message
     watched.check_untouched()
+
+
+def test_a_bad_folder_is_told_of_once(tmp_path):
+    result = run(*mpis.WHEEL.launch(3), HPCPROF, "merge", tmp_path / "absent", status=1)
+    assert messages(result) == [f"hpcprof: {tmp_path}/absent: no such folder"]
 
 
 def is_running(pid):

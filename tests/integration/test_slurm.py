@@ -175,7 +175,7 @@ def merged_once(tmp_path_factory):
 
 
 def merge_on_both_nodes(cluster, watched, mpi, plugin, *fault, status=0):
-    environment = {**cluster, **LIBRARIES[mpi.name], "SILENCE_SECONDS": 5}
+    environment = {**cluster, **LIBRARIES[mpi.name]}
     command = ["srun", "-N2", f"--mpi={plugin}", *watched.command(*fault)]
     return run(*command, env=environment, cwd=watched.folder, status=status)
 
@@ -197,7 +197,11 @@ def test_a_merge_whose_mpi_cannot_start_is_left_to_the_first_task(cluster, merge
 
 @pytest.mark.parametrize(
     ("fault", "task", "said"),
-    [("task", 0, "task 0 .* was killed"), ("task", 1, "task 1 .* was ended"), ("courier", 1, "task 1 .* not answered")],
+    [
+        ("task", 0, "task 0 .* was killed"),
+        ("task", 1, "task 1 .* was ended"),
+        ("courier", 1, "has not answered for 3 s"),
+    ],
 )
 def test_a_merge_ends_where_srun_would_let_it_wait_for_a_dead_task(cluster, merged_once, tmp_path, fault, task, said):
     watched = WatchedJob(tmp_path, merged_once)

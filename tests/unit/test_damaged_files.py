@@ -213,6 +213,22 @@ def test_a_dataset_of_the_wrong_kind(job, instead):
 
 
 @pytest.mark.parametrize(
+    "layout",
+    [
+        {"dtype": "<i8", "chunks": (CHUNK,), "compression": "gzip"},
+        {"dtype": ">i8", "chunks": (CHUNK,), "compression": "gzip", "shuffle": True},
+        {"dtype": "<i8", "chunks": (1000,), "compression": "gzip", "shuffle": True},
+    ],
+    ids=["unshuffled", "big-endian", "small-chunks"],
+)
+def test_a_column_that_another_tool_stored_anew_is_read_right(job, layout):
+    with h5py.File(job / "rank-1.h5", "r+", libver="v110") as file:
+        del file["mpi_api/bytes"]
+        file.create_dataset("mpi_api/bytes", data=CALLS["bytes"], **layout)
+    assert check_rank_1(job) == COUNT
+
+
+@pytest.mark.parametrize(
     "change",
     [
         {"rank": -1},

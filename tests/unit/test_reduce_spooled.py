@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from support.handmade_job import HandmadeJob, waited
 
+from hpcprof._loops import RowPacker
 from hpcprof.reduce import endpoints, matching, outputs, spooled_sort
 from hpcprof.reduce.exchange import Topic
 from hpcprof.reduce.parallel import bags
@@ -42,6 +43,17 @@ def test_mail_reaches_its_partitions_from_every_bag(tmp_path, monkeypatch):
                 sent = zip(rows.tolist(), addresses.tolist(), strict=True)
                 expected = sorted(row for row, to in sent if to in partitions and rank in (None, row[1]))
                 assert sorted(senders[0].receive(ROWS, partitions, rank).tolist()) == expected
+
+
+def test_packing_keeps_any_bits_and_refuses_what_is_cut_short():
+    chance, sizes = np.random.default_rng(0), [1, 8, 4, 2, 8]
+    rows = chance.choice([0, 0, 1, 127, 128, 255], (4000, sum(sizes))).astype(np.uint8)
+    packer = RowPacker(sizes)
+    _, runs = packer.pack([rows.ravel()], np.zeros(len(rows), np.int64))
+    assert packer.unpack(runs, -1, 0).tobytes() == rows.tobytes()
+    assert packer.unpack(runs, 0, 255).tobytes() == rows[rows[:, 0] == 255].tobytes()
+    with pytest.raises(ValueError, match="a temporary file is damaged"):
+        packer.unpack(runs[:-1], -1, 0)
 
 
 @pytest.mark.parametrize("count", [0, 10, 256, 5000])

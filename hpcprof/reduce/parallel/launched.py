@@ -67,8 +67,9 @@ class _Team:
         self.count = 0
         self.refusal = ""
         self._rank = placement.rank
-        self._noise = os.memfd_create("mpi")
-        self._courier = Child(partial(_carry, placement, directory, jobs, scratch, self._noise), outlives=True)
+        self._noise, noisy_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._courier = Child(partial(_carry, placement, directory, jobs, scratch, noisy_end), outlives=True)
+        os.close(noisy_end)
         self._patience = 0
 
     def __enter__(self) -> "_Team":
@@ -128,7 +129,9 @@ class _Team:
         status = self._courier.end(CLOSING_SECONDS)
         if status == -signal.SIGALRM:
             return f"the others did not join it in MPI within {START_SECONDS} s"
-        words = os.pread(self._noise, 4096, 0).decode(errors="replace").split()
+        words = []
+        with contextlib.suppress(BlockingIOError):
+            words = os.read(self._noise, 4096).decode(errors="replace").split()
         said = " ".join(word for word in words if word.strip("-*"))[:_QUOTED_CHARACTERS]
         return f"MPI {describe_ending(status)} as it started" + (f" ({said})" if said else "")
 
