@@ -2,18 +2,43 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from hpcprof.reduce.arrays import rows_by_value
 from hpcprof.reduce.scan import Rank
 from hpcprof.reduce.spool import Spool, Ticket
-from hpcprof.store.codec import Array
+from hpcprof.store.codec import Array, Columns
+from hpcprof.store.schema import TABLES
 
 UNKNOWN = -1
 
+_DEVICE_APIS = [name for name, table in TABLES.items() if table.has("waits")]
 
-class LaunchSites:
+
+class Launches:
+    """Scans get it with `rank.shared(Launches)`."""
+
+    def __init__(self, rank: Rank) -> None:
+        self._rank = rank
+        self._calls = _Calls(rank, _DEVICE_APIS, rank.new_spool())
+
+    def nodes(self, work: Columns) -> Array:
+        """Of kernels or copies. UNKNOWN where the call was not recorded."""
+        nodes = self._calls.nodes(work["pid"], work["correlation"])
+        # RCCL and NCCL may launch from a thread of their own, or from the group's end. The program's call says more.
+        if "collective" in work and len(chosen := np.flatnonzero(work["collective"])):
+            called_from = self._collective_calls.nodes(work["pid"][chosen], work["collective"][chosen])
+            nodes[chosen] = np.where(called_from == UNKNOWN, nodes[chosen], called_from)
+        return nodes
+
+    @cached_property
+    def _collective_calls(self) -> "_Calls":
+        return _Calls(self._rank, ["rccl_api"], self._rank.new_spool())
+
+
+class _Calls:
     """The node of each call in `tables`, by pid and correlation.
 
     Calls are spooled a chunk at a time. Correlations grow as the job runs, so a search reads few of those chunks.
@@ -33,7 +58,6 @@ class LaunchSites:
                         self._pieces[pid].append((int(known[0]), int(known[-1]), ticket))
 
     def nodes(self, pid: Array, correlation: Array) -> Array:
-        """UNKNOWN where the call was not recorded."""
         found = np.full(len(pid), UNKNOWN)
         for process, rows in rows_by_value(pid):
             rows = rows[np.argsort(correlation[rows], kind="stable")]

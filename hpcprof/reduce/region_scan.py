@@ -2,7 +2,6 @@
 
 import heapq
 from dataclasses import dataclass, field
-from functools import cached_property
 from operator import add
 from typing import ClassVar
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from hpcprof.reduce import names
 from hpcprof.reduce.arrays import EARLIEST, LATEST, rows_by_value
-from hpcprof.reduce.launch_sites import UNKNOWN, LaunchSites
+from hpcprof.reduce.launch_sites import UNKNOWN, Launches
 from hpcprof.reduce.region_labels import Label
 from hpcprof.reduce.region_pruning import CHARGES
 from hpcprof.reduce.regions import lanes
@@ -146,7 +145,7 @@ class RegionScan(Scan[None, Tree]):
 
     def add(self, table: str, rows: Columns, watermark: int) -> None:
         if table in _WORK:
-            nodes, lengths = self._launched_from(rows), np.maximum(rows["end"] - rows["start"], 0)
+            nodes, lengths = self.rank.shared(Launches).nodes(rows), np.maximum(rows["end"] - rows["start"], 0)
             self._charge(_WORK[table], nodes, lengths)
             if table == "kernel_dispatch":
                 computes = ~self.rank.by_name(rows["name"], names.is_communication_kernel)
@@ -179,22 +178,6 @@ class RegionScan(Scan[None, Tree]):
         named = zip(regions.labels, self._times(regions.names), strict=False)
         tree.names = {label: times for label, times in named if times.count}
         return {None: tree}
-
-    @cached_property
-    def _calls(self) -> LaunchSites:
-        return LaunchSites(self.rank, _DEVICE_APIS, self.rank.new_spool())
-
-    @cached_property
-    def _collective_calls(self) -> LaunchSites:
-        return LaunchSites(self.rank, ["rccl_api"], self.rank.new_spool())
-
-    def _launched_from(self, rows: Columns) -> Array:
-        nodes = self._calls.nodes(rows["pid"], rows["correlation"])
-        # RCCL and NCCL may launch from a thread of their own, or from the group's end. The program's call says more.
-        if "collective" in rows and len(chosen := np.flatnonzero(rows["collective"])):
-            called_from = self._collective_calls.nodes(rows["pid"][chosen], rows["collective"][chosen])
-            nodes[chosen] = np.where(called_from == UNKNOWN, nodes[chosen], called_from)
-        return nodes
 
     def _charge(self, keys: tuple[str, str], nodes: Array, lengths: Array) -> None:
         np.add.at(self._charges[keys[0]], nodes, 1)

@@ -63,6 +63,7 @@ class Rank:
     plan: Plan
     mail: Mail
     cleanup: ExitStack  # unwound when its scan is over
+    _shared: dict[Any, Any] = field(default_factory=dict)
 
     @property
     def number(self) -> int:
@@ -106,6 +107,14 @@ class Rank:
     def regions(self) -> Regions:
         """Made at the first use. Ask only where `plan.has_regions`."""
         return Regions(self.reader, self.clock, self.pauses, self.plan.channels, self.new_spool)
+
+    def shared(self, make: Callable[["Rank"], Value]) -> Value:
+        """What `make` makes of this rank, made once for all the scans."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+            self.cleanup.callback(self._shared.clear)
+        made: Value = self._shared[make]
+        return made
 
     def new_spool(self) -> Spool:
         return self.cleanup.enter_context(closing(Spool(self.plan.scratch)))

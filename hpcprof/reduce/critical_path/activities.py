@@ -3,7 +3,6 @@
 import hashlib
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -13,7 +12,7 @@ from hpcprof.reduce import names
 from hpcprof.reduce.arrays import EARLIEST, LATEST, records, rows_by_value, scatter, sum_by
 from hpcprof.reduce.exchange import Topic
 from hpcprof.reduce.job import Job
-from hpcprof.reduce.launch_sites import UNKNOWN, LaunchSites
+from hpcprof.reduce.launch_sites import UNKNOWN, Launches
 from hpcprof.reduce.region_labels import NO_REGION
 from hpcprof.reduce.regions import lanes
 from hpcprof.reduce.scan import Rank, Scan
@@ -201,21 +200,10 @@ class ActivityScan(Scan[None, Activities]):
         rows = records(REGIONS.dtype, len(times), {"start": times, "region": ids, "rank": self.rank.number})
         self.rank.mail.send(REGIONS, slices, rows)
 
-    @cached_property
-    def _calls(self) -> LaunchSites:
-        return LaunchSites(self.rank, _DEVICE_APIS, self.rank.new_spool())
-
-    @cached_property
-    def _collective_calls(self) -> LaunchSites:
-        return LaunchSites(self.rank, ["rccl_api"], self.rank.new_spool())
-
     def _launched_from(self, rows: Columns) -> Array:
         if not self.rank.reader.row_count("marker_api"):
             return np.full(len(rows["pid"]), NO_REGION)
-        nodes = self._calls.nodes(rows["pid"], rows["correlation"])
-        if "collective" in rows and len(chosen := np.flatnonzero(rows["collective"])):
-            called_from = self._collective_calls.nodes(rows["pid"][chosen], rows["collective"][chosen])
-            nodes[chosen] = np.where(called_from == UNKNOWN, nodes[chosen], called_from)
+        nodes = self.rank.shared(Launches).nodes(rows)
         return np.where(nodes == UNKNOWN, NO_REGION, self.rank.regions.ids[nodes])
 
 

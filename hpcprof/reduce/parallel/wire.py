@@ -1,6 +1,5 @@
 """Messages between a process and a child that it forks."""
 
-import ctypes
 import multiprocessing
 import os
 import signal
@@ -12,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpcprof.child import end_with_parent
 from hpcprof.store.codec import Array
 
 _HEADER = struct.Struct("3q")
-_PR_SET_PDEATHSIG = 1
 
 
 class Kind(IntEnum):
@@ -98,7 +97,7 @@ class Child:
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, signal.SIG_IGN if outlives else signal.SIG_DFL)
             if not outlives:
-                ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+                end_with_parent()
             if os.getppid() == parent:
                 main(Wire(theirs))
 
