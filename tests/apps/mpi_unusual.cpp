@@ -29,6 +29,25 @@ void exception() {
   }
 }
 
+// The wrappers of frequent calls have frames of another shape than the rest.
+void exceptions_in_turn() {
+  MPI_Errhandler handler;
+  MPI_Comm_create_errhandler(throw_error, &handler);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+  const int one = 1;
+  int sum;
+  try {
+    MPI_Send(nullptr, 0, MPI_INT, 99, 0, MPI_COMM_WORLD);
+  } catch (int) {
+  }
+  MPI_Scan(&one, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  try {
+    MPI_Ssend(nullptr, 0, MPI_INT, 99, 0, MPI_COMM_WORLD);
+  } catch (int) {
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
 void callback() {
   int key;
   const auto at_finalize = [](MPI_Comm, int, void*, void*) { return barriers_from_a_deeper_frame(), 0; };
@@ -89,11 +108,12 @@ void own_library() {
 
 int main(int argc, char** argv) {
   int provided;
-  MPI_Init_thread(&argc, &argv, argv[1] == std::string("exception") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE,
+  MPI_Init_thread(&argc, &argv, std::string(argv[1]).find("exception") == 0 ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE,
                   &provided);
 #define CASE(name) \
   if (argv[1] == std::string(#name)) name()
   CASE(exception);
+  CASE(exceptions_in_turn);
   CASE(callback);
   CASE(freed_while_receiving);
   CASE(many_cancels);

@@ -28,6 +28,12 @@ def test_an_exception_loses_only_the_call_that_it_left(record):
     assert (rank.counts("mpi_api")["MPI_Barrier"], rank.status.dropped, rank.status.open_calls) == (10, 1, [])
 
 
+def test_an_exception_from_one_kind_of_wrapper_does_not_silence_the_other(record):
+    rank = record("exceptions_in_turn")
+    calls = rank.counts("mpi_api")
+    assert (calls["MPI_Scan"], calls["MPI_Barrier"], rank.status.dropped, rank.status.open_calls) == (1, 1, 2, [])
+
+
 def test_calls_from_a_callback(record):
     assert record("callback").counts("mpi_api") == {"MPI_Init_thread": 1, "MPI_Barrier": 10, "MPI_Finalize": 1}
 
