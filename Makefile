@@ -67,7 +67,7 @@ install: ## Install for a site in PREFIX, with a module file
 	  cp packaging/modulefile "$(PREFIX)/share/modulefiles/hpcprof/$${version#hpcprof }"
 
 install-check: $(VENV)/test.installed bundle ## Try a wheel, an sdist and a git URL on the oldest and newest Python
-	TEST_BUNDLE="$(BUNDLE)" "$(BIN)/pytest" -v tests/installs
+	TEST_BUNDLE="$(BUNDLE)" "$(BIN)/pytest" -v tests/installs tests/integration/test_bundle.py
 
 gpu-check: ## On a node with a GPU: record programs whose counts are known, and print a pass or fail table
 	@PYTHONPATH=analysis $(PYTHON) -m gpu_check.start check
