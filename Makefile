@@ -60,7 +60,7 @@ bundle: ## Build one folder with its own Python, for containers and nodes' disks
 install: ## Install for a site in PREFIX, with a module file
 	$(if $(PREFIX),,$(error Say where: make install PREFIX=FOLDER))
 	$(PYTHON) -m venv "$(PREFIX)/venv"
-	"$(PREFIX)/venv/bin/python" -I -m pip install --quiet "$(FROM)" 'mpi4py>=4.1'
+	"$(PREFIX)/venv/bin/python" -I -m pip install --quiet "$(FROM)"
 	mkdir -p "$(PREFIX)/bin" "$(PREFIX)/share/modulefiles/hpcprof"
 	ln -sf ../venv/bin/hpcprof "$(PREFIX)/bin/hpcprof"
 	version=$$("$(PREFIX)/bin/hpcprof" --version) && \

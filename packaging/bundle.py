@@ -84,7 +84,7 @@ def install_packages(bundle: Path, wheel: Path) -> None:
     site = library / "site-packages"
     tags = ["linux", "manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, GLIBC[1] + 1))]
     platforms = [f"--platform={tag}_{MACHINE}" for tag in tags]
-    pip("install", "--no-compile", "--only-binary=:all:", *platforms, f"--target={site}", wheel, "mpi4py>=4.1")
+    pip("install", "--no-compile", "--only-binary=:all:", *platforms, f"--target={site}", wheel)
     place(site / "bin/hpcprof", bundle / "bin/hpcprof")
     for unused in (site / "bin", site / "share", *site.glob("**/tests"), *site.glob("hpcprof-*/direct_url.json")):
         remove(unused)

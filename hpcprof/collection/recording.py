@@ -11,6 +11,7 @@ from pathlib import Path
 
 from hpcprof.collection.feed import Feed
 from hpcprof.collection.probes import Probes, signals_blocked
+from hpcprof.memory_file import open_memory_file
 from hpcprof.record import variables, voice
 from hpcprof.record.description import parse_description
 from hpcprof.record.launchers import Placement
@@ -112,7 +113,7 @@ class Recording:
     def disown(self) -> None:
         """In a forked child, whose HDF5 will close its copy of the file, and write as it does."""
         if self._rank.descriptor is not None:
-            scratch = os.memfd_create("hpcprof-disowned")
+            scratch = open_memory_file("hpcprof-disowned")
             os.dup2(scratch, self._rank.descriptor, inheritable=False)
             os.close(scratch)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import late_job
 from support.images import add_basics, bundle, copy_tree, in_container, make_image, place
-from support.mpis import MPICH, OPEN_MPI, SYSTEM, WHEEL
+from support.mpis import MPICH, SYSTEM, WHEEL
 from support.programs import BIN, ROOT, build, missing, need, run
 from support.recorded import ranks_in
 
@@ -70,6 +70,10 @@ def test_a_job_in_one_container(images, tmp_path, mpi):
     container = in_container(images[mpi], tmp_path, bundle(), FOR_MPI)
     recorded = run(*container, *mpi.launch(2), INSIDE, "-o", "/out", "/bin/app", *late_job.ARGUMENTS)
     assert recorded.stderr == merge_inside(images[mpi], tmp_path) == ""
+    alone = (tmp_path / "report.json").read_text()
+    (tmp_path / "report.json").unlink()
+    assert run(*container, *mpi.launch(2), INSIDE, "merge", "/out").stderr == ""  # or it says that one task did all
+    assert (tmp_path / "report.json").read_text() == alone
 
 
 @BOTH_MPIS
@@ -119,13 +123,13 @@ def test_nothing_in_it_asks_for_more_than_glibc_2_28():
     assert not re.findall(r"RPATH|RUNPATH|libstdc|libgcc", headers)
 
 
-def test_it_has_mpi4py_and_no_mpi():
-    assert not list(bundle().rglob("libmpi*.so*"))
-    (python,) = bundle().glob("libexec/python*")
-    script = "from mpi4py import MPI; print(MPI.get_vendor()[0], MPI.COMM_WORLD.allreduce(1))"
-    for mpi, library in ((OPEN_MPI, "libmpi.so.40"), (WHEEL, BIN.parent / "lib/libmpi.so.12")):
-        printed = run(*mpi.launch(2), python, "-I", "-c", script, env={"MPI4PY_LIBMPI": library}).stdout
-        assert printed.count(mpi.abi) == 2 and printed.count("2") == 2
+def test_it_has_no_mpi():
+    assert not [path for path in bundle().rglob("libmpi*.so*") if path.parent.name != "native"]
+
+
+def test_the_doctor_records_and_takes_stacks_in_an_image(images, tmp_path):
+    findings = run(*in_container(images[MPICH], tmp_path, bundle(), {}), INSIDE, "doctor", "-o", "/out").stdout
+    assert "100,000 of 100,000 events" in findings and re.search(r"^stacks +ok", findings, re.M)
 
 
 def test_staged_under_a_name_with_a_space_it_writes_nothing_there(tmp_path):

@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 
 from hpcprof import child
+from hpcprof.memory_file import open_memory_file
 from hpcprof.store.stacks import MOST_BYTES, Snapshot, unpack
 
 LIMIT_SECONDS = 30
@@ -26,7 +27,7 @@ class Attempt:
         command = child.command("hpcprof.record.stacks.taker", *map(str, (limit_seconds, time_ns, quiet_ns, *pids)))
         environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
         try:
-            self._output = os.memfd_create("hpcprof-stacks")  # unlike a pipe it is never full
+            self._output = open_memory_file("hpcprof-stacks")  # unlike a pipe it is never full
             # Without the job's stderr, for which a launcher would wait.
             nothing = subprocess.DEVNULL
             self._process = subprocess.Popen(

@@ -28,7 +28,7 @@ class Hpcprof(PythonPackage):
     depends_on("py-msgspec@0.18:", type=("build", "run"))
     depends_on("py-numpy@1.24:", type=("build", "run"))
     depends_on("py-nvidia-ml-py@12.570:", type=("build", "run"))
-    depends_on("py-perfetto@0.15:", type=("build", "run"))
+    depends_on("py-perfetto@0.16:", type=("build", "run"))
     depends_on("py-plotly@6:", type=("build", "run"))
     depends_on("py-pystack@1.7:", type=("build", "run"))
     depends_on("py-rich@13:", type=("build", "run"))
