@@ -1,6 +1,7 @@
 """`hpcprof doctor`"""
 
 import argparse
+import tempfile
 from pathlib import Path
 
 from hpcprof.record.options import OUTPUT
@@ -21,6 +22,10 @@ def run(args: argparse.Namespace) -> int:
     from hpcprof.doctor.render import print_findings
     from hpcprof.doctor.sources import examine_all
 
+    try:
+        tempfile.gettempdir()
+    except FileNotFoundError:  # a read-only container
+        tempfile.tempdir = str(args.output.absolute())
     findings = examine_all(Node(args.output, args.timeout))
     print_findings(findings)
     return int(any(finding.state is State.PROBLEM for found in findings.values() for finding in found))

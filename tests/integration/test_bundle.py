@@ -18,6 +18,7 @@ BOTH_MPIS = pytest.mark.parametrize("mpi", SYSTEM, ids=lambda mpi: mpi.name)
 # The launchers' own settings: see conftest.py. Containers with a pid namespace each cannot read each other's memory.
 FOR_MPI = {name: value for name, value in os.environ.items() if name.startswith(("OMPI_", "UCX_", "HYDRA_"))}
 FOR_MPI |= {"PATH": "/bin:/usr/bin", "TMPDIR": "/dev/shm", "OMPI_MCA_plm": "isolated"}
+FOR_MPI["UCX_TLS"] = "self,sm"  # with tcp, MPICH 4.0 at times hangs in MPI_Finalize
 APART = {"UCX_TLS": "self,sysv", "OMPI_MCA_btl": "self,tcp", "MPIR_CVAR_NOLOCAL": 1, "PMIX_MCA_gds": "hash"}
 
 
@@ -89,7 +90,7 @@ def test_a_container_for_each_rank_twice_into_one_folder(images, tmp_path, mpi):
 
 
 def test_on_glibc_2_28(old_image, tmp_path):
-    container = in_container(old_image, tmp_path, bundle(), {**FOR_MPI, "UCX_TLS": "self,sm"})
+    container = in_container(old_image, tmp_path, bundle(), FOR_MPI)
     assert run(*container, "/bin/getconf", "GNU_LIBC_VERSION").stdout == "glibc 2.28\n"
     command = [*container, "/bin/mpiexec", "-n", 2, INSIDE, "-o", "/out", "/bin/app", *late_job.ARGUMENTS]
     assert run(*command).stderr == merge_inside(old_image, tmp_path) == ""
