@@ -1,11 +1,10 @@
 """The bundle in real Apptainer."""
 
-import os
 from pathlib import Path
 
 import pytest
 from support import late_job
-from support.images import bundle, make_image
+from support.images import FOR_MPI, bundle, make_image
 from support.installs import from_conda
 from support.mpis import MPICH, SYSTEM
 from support.programs import HPCPROF, run
@@ -29,9 +28,9 @@ def image_for(mpi, folder):
 def test_a_job_in_one_contained_container(apptainer, tmp_path, mpi):
     image, hpcprof = image_for(mpi, tmp_path), "/hpcprof/bin/hpcprof"
     container = [*apptainer, "--containall", "--bind", f"{bundle()}:/hpcprof,{tmp_path}/out:/out", image]
-    settings = [f"{name}={value}" for name, value in os.environ.items() if name.startswith(("OMPI_", "UCX_", "HYDRA_"))]
+    settings = [f"{name}={value}" for name, value in FOR_MPI.items()]
     job = [*mpi.launch(2), hpcprof, "-o", "/out", "/bin/app", *late_job.ARGUMENTS]
-    assert run(*container, "/bin/env", *settings, "OMPI_MCA_plm=isolated", "TMPDIR=/dev/shm", *job).stderr == ""
+    assert run(*container, "/bin/env", *settings, *job).stderr == ""
     late_job.check_report(tmp_path / "out", run(*container, hpcprof, "merge", "/out").stdout)
 
 
@@ -39,7 +38,7 @@ def test_a_job_in_one_contained_container(apptainer, tmp_path, mpi):
 def test_a_container_for_each_rank_of_the_hosts_launcher(apptainer, tmp_path, mpi):
     container = [*apptainer, "--bind", f"{bundle()}:/hpcprof", image_for(mpi, tmp_path)]
     job = ["/hpcprof/bin/hpcprof", "-o", "out", "/bin/app", *late_job.ARGUMENTS]
-    assert run(*mpi.launch(2), *container, *job, cwd=tmp_path).stderr == ""
+    assert run(*mpi.launch(2), *container, *job, cwd=tmp_path, env={"UCX_TLS": FOR_MPI["UCX_TLS"]}).stderr == ""
     late_job.check_report(tmp_path / "out", run(bundle() / "bin/hpcprof", "merge", tmp_path / "out").stdout)
 
 

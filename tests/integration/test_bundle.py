@@ -1,13 +1,12 @@
 """The bundle works wherever it is, and in an image that has nothing for it but glibc."""
 
-import os
 import re
 import signal
 from pathlib import Path
 
 import pytest
 from support import late_job
-from support.images import add_basics, bundle, copy_tree, in_container, make_image, place
+from support.images import FOR_MPI, add_basics, bundle, copy_tree, in_container, make_image, place
 from support.mpis import MPICH, SYSTEM, WHEEL
 from support.programs import BIN, ROOT, build, missing, need, run
 from support.recorded import ranks_in
@@ -15,10 +14,7 @@ from support.recorded import ranks_in
 INSIDE = "/hpcprof/bin/hpcprof"
 TOOLS = ROOT / "build/bundle/tools"
 BOTH_MPIS = pytest.mark.parametrize("mpi", SYSTEM, ids=lambda mpi: mpi.name)
-# The launchers' own settings: see conftest.py. Containers with a pid namespace each cannot read each other's memory.
-FOR_MPI = {name: value for name, value in os.environ.items() if name.startswith(("OMPI_", "UCX_", "HYDRA_"))}
-FOR_MPI |= {"PATH": "/bin:/usr/bin", "TMPDIR": "/dev/shm", "OMPI_MCA_plm": "isolated"}
-FOR_MPI["UCX_TLS"] = "self,sm"  # with tcp, MPICH 4.0 at times hangs in MPI_Finalize
+# Containers with a pid namespace each cannot read each other's memory.
 APART = {"UCX_TLS": "self,sysv", "OMPI_MCA_btl": "self,tcp", "MPIR_CVAR_NOLOCAL": 1, "PMIX_MCA_gds": "hash"}
 
 

@@ -17,6 +17,11 @@ _MPI_FILES = {
     "mpich": ["/usr/bin/hydra_pmi_proxy"],
 }
 
+# The launchers' own settings, from conftest.py, for a container with a clean environment and no /tmp.
+FOR_MPI = {name: value for name, value in os.environ.items() if name.startswith(("OMPI_", "UCX_", "HYDRA_"))}
+FOR_MPI |= {"PATH": "/bin:/usr/bin", "TMPDIR": "/dev/shm", "OMPI_MCA_plm": "isolated"}
+FOR_MPI["UCX_TLS"] = "self,sm"  # with tcp, MPICH 4.0 at times hangs in MPI_Finalize there
+
 
 def bundle():
     """The one that `make bundle` built. It is named, and not looked for, so that an old one is never tested."""
