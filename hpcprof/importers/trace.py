@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -108,10 +109,12 @@ class Process:
         if column.text and not isinstance(values, np.ndarray):
             values = self.intern(values) if isinstance(values, str) else [self.intern(text) for text in values]
         try:
-            if isinstance(values, np.ndarray) and values.size and values.dtype != column.dtype:
-                np.array([int(values.min()), int(values.max())], column.dtype)  # a cast would wrap round in silence
-            return np.asarray(values, column.dtype)
-        except (OverflowError, ValueError, TypeError) as error:
+            with warnings.catch_warnings():
+                warnings.simplefilter("error", DeprecationWarning)  # which is all that numpy 1 has for an overflow
+                if isinstance(values, np.ndarray) and values.size and values.dtype != column.dtype:
+                    np.array([int(values.min()), int(values.max())], column.dtype)  # a cast would wrap round in silence
+                return np.asarray(values, column.dtype)
+        except (OverflowError, DeprecationWarning, ValueError, TypeError) as error:
             raise self._trace.source.error(
                 f"the {name} of a {table} event", f"not a possible value ({error})"
             ) from None

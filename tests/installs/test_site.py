@@ -21,6 +21,14 @@ def after_loading(modules):
     return ["env", "PATH=/usr/bin:/bin", "bash", "-c", script, modules]
 
 
+def linked_module(root, tree):
+    """Lmod takes no space in the path of a module file."""
+    name = f"hpcprof/{hpcprof.__version__}"
+    (tree / "hpcprof").mkdir(parents=True)
+    (tree / name).symlink_to(root / "share/modulefiles" / name)
+    return tree
+
+
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     python, wheel = wheel_of_bundle()
@@ -39,7 +47,7 @@ def prefix(tmp_path_factory):
 
 
 def test_a_job_after_module_load(prefix, tmp_path):
-    check_both_mpis("hpcprof", tmp_path, after_loading(prefix / "share/modulefiles"))
+    check_both_mpis("hpcprof", tmp_path, after_loading(linked_module(prefix, tmp_path / "modules")))
 
 
 def test_in_spacks_layout(prefix, tmp_path):
@@ -59,10 +67,9 @@ def test_the_spack_recipe_has_what_pyproject_asks_for():
 
 def test_the_module_adds_one_command_also_through_a_link(prefix, tmp_path):
     for index, root in enumerate((prefix, bundle())):
-        link = tmp_path / f"{index}/hpcprof/{hpcprof.__version__}"
-        link.parent.mkdir(parents=True)
-        link.symlink_to(root / "share/modulefiles/hpcprof" / hpcprof.__version__)
-        shown = run(*after_loading(link.parents[1]), "printenv", "HPCPROF_ROOT", "PATH").stdout
+        shown = run(
+            *after_loading(linked_module(root, tmp_path / str(index))), "printenv", "HPCPROF_ROOT", "PATH"
+        ).stdout
         assert shown == f"{root}\n{root}/bin:/usr/bin:/bin\n"
         assert [path.name for path in (root / "bin").iterdir()] == ["hpcprof"]
 

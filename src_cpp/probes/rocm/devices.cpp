@@ -27,7 +27,7 @@ Status keep_agents(int, const Agent* const* agents, size_t count, void*) {
   for (size_t at = 0; at < count && gpu_count < kMaxGpus; ++at) {
     const Agent& agent = *agents[at];
     if (agent.type != kGpuAgent) continue;
-    Gpu& gpu = gpus[gpu_count++] = {agent.id, agent.index_in_type, -1, false, "", ""};
+    Gpu& gpu = gpus[gpu_count++] = {agent.id, agent.index_in_type, -1, false, {}, {}};
     const char* name = agent.product_name && *agent.product_name ? agent.product_name : agent.name;
     std::snprintf(gpu.name, sizeof gpu.name, "%s", name ? name : "");
     std::snprintf(gpu.bus_id, sizeof gpu.bus_id, "%04x:%02x:%02x.%x", agent.domain, agent.location >> 8 & 0xff,

@@ -23,7 +23,7 @@ class Hpcprof(PythonPackage):
     depends_on("py-scikit-build-core@0.10:", type="build")
 
     depends_on("python@3.10:", type=("build", "link", "run"))
-    depends_on("py-h5py@3.10: ~mpi", type=("build", "run"))  # a parallel HDF5 would bring an MPI into the recorder
+    depends_on("py-h5py@3.12: ~mpi", type=("build", "run"))  # a parallel HDF5 would bring an MPI into the recorder
     depends_on("py-isal@1.6:", type=("build", "run"))
     depends_on("py-msgspec@0.18:", type=("build", "run"))
     depends_on("py-numpy@1.24:", type=("build", "run"))
