@@ -3,7 +3,7 @@
     python analysis/benchmarks/merge_scaling.py FOLDER
 
 The jobs are generated under FOLDER, or taken from there. At the default size they take 2.5 GB, the merge's temporary
-files 10 GB more, and the whole run about a quarter of an hour. Times are wall-clock, with the files in the page cache.
+files 3 GB more, and the whole run about a quarter of an hour. Times are wall-clock, with the files in the page cache.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import shutil
 import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,26 +58,35 @@ def rank_files(job: Job) -> list[Path]:
     return [job.directory / f"rank-{rank}.h5" for rank in range(job.ranks)]
 
 
+def into_page_cache(job: Job) -> None:
+    for path in rank_files(job):
+        path.read_bytes()
+
+
 def non_empty_datasets(path: Path) -> list[str]:
     with h5py.File(path) as file:
         return [dataset.name for group in file.values() for dataset in group.values() if dataset.size]
 
 
-def read_with_h5py(job: Job) -> float:
+def compare_with_h5py(job: Job, merged: Cost) -> None:
     """Finding out which datasets are not empty is left out of the time. Only a node's first rank has clock samples."""
     paths = rank_files(job)
     names = [non_empty_datasets(path) for path in paths[:16]]
-    began = time.perf_counter()
+    into_page_cache(job)
+    began, cpu_before = time.perf_counter(), time.process_time()
     for rank, path in enumerate(paths):
         with h5py.File(path) as file:
             for name in names[rank if rank < 8 else 8 + rank % 8]:
                 file[name][...]
-    return time.perf_counter() - began
+    seconds, cpu_seconds = time.perf_counter() - began, time.process_time() - cpu_before
+    say(f"  h5py reads their non-empty datasets in {seconds:.1f} s, {cpu_seconds:.1f} s of CPU")
+    ratios = merged.seconds / seconds, merged.cpu_seconds / cpu_seconds
+    say("  the merge takes {:.2f} x that time, {:.2f} x the CPU".format(*ratios))
 
 
 def merge(job: Job, how: str, *options: str, launcher: str = "") -> Cost:
-    (job.directory / "report.json").unlink(missing_ok=True)
     command = [*shlex.split(launcher), sys.executable, "-m", "hpcprof", "merge", ".", *options]
+    into_page_cache(job)
     began = time.perf_counter()
     with subprocess.Popen(command, cwd=job.directory, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         assert process.stderr
@@ -95,18 +104,24 @@ def merge(job: Job, how: str, *options: str, launcher: str = "") -> Cost:
 
 
 def alone(job: Job) -> Cost:
-    for path in rank_files(job):
-        path.read_bytes()
     return merge(job, "one process", "--jobs", "1")
 
 
 def in_parallel(job: Job, single: Cost, how: str, *options: str, launcher: str = "") -> Cost:
+    (job.directory / "report.json").unlink()
     cost = merge(job, how, *options, launcher=launcher)
     speedup, same = single.seconds / cost.seconds, "the same" if cost.report == single.report else "ANOTHER"
     say(f"  {speedup:.2f} x as fast, with {same} report.json; serial share by Amdahl's law: {2 / speedup - 1:.1%}")
     if cost.report != single.report:
         sys.exit(1)
     return cost
+
+
+def side_by_side(job: Job, single: Cost) -> None:
+    """Cores that share caches, or are threads of one, slow each other however well the work is divided."""
+    with ThreadPoolExecutor(2) as pool:
+        seconds = max(cost.seconds for cost in pool.map(merge, [job] * 2, ["beside another"] * 2, ["--jobs=1"] * 2))
+    say(f"  two merges that share nothing get {2 * single.seconds / seconds:.2f} x as much done on this machine")
 
 
 def growth(what: str, small: Job, large: Job, before: Cost, after: Cost) -> None:
@@ -139,8 +154,7 @@ def main() -> None:
     brief, long = (generated(args.folder, FEW_RANKS, times * args.steps) for times in (5, 50))
 
     single = alone(whole)
-    reading = read_with_h5py(whole)
-    say(f"  h5py reads their non-empty datasets in {reading:.1f} s: the merge takes {single.seconds / reading:.2f} x")
+    compare_with_h5py(whole, single)
     say(f"  temporary files and outputs: {single.written_bytes / whole.events:.0f} bytes an event")
     in_parallel(whole, single, "two MPI tasks", launcher=args.launcher)
     shared = in_parallel(whole, single, "two local processes", "--jobs", "2")
@@ -149,6 +163,7 @@ def main() -> None:
 
     costs = [single, alone(narrow)]
     growth("ranks", narrow, whole, costs[-1], single)
+    side_by_side(narrow, costs[-1])
     costs.append(alone(short))
     growth("events", short, whole, costs[-1], single)
     growth("events", brief, long, alone(brief), alone(long))
