@@ -18,6 +18,9 @@ from hpcprof.store.codec import Array, Columns, row_count
 from hpcprof.store.schema import RequestState, Role, Special
 
 SAMPLE_STRIDE = 256
+# Were the same calls sampled on all the ranks of a job that runs in step, the slice between two would hold all others.
+RANKS_SAMPLED_ALIKE = 256
+_PHASE_STEP = 159  # the stride over the golden ratio, so that any number of phases lie evenly
 STRETCH_MESSAGES = 1 << 12  # of one channel, that are matched in one partition
 
 
@@ -86,7 +89,7 @@ class Mailer:
         self._sites = SiteIds(rank.reader)
         self.mailed = Mailed(sites=self._sites.sites)
         self._rank = rank
-        self._until_sample = 0
+        self._until_sample = rank.number // RANKS_SAMPLED_ALIKE * _PHASE_STEP % SAMPLE_STRIDE
         self._receives = PostingOrder(rank.new_spool)
 
     def send_waiters(self, topic: Topic, rows: Columns) -> None:

@@ -9,7 +9,7 @@ import pytest
 from support.handmade_job import HandmadeJob, waited
 
 from hpcprof._loops import RowPacker
-from hpcprof.reduce import endpoints, matching, outputs, spooled_sort
+from hpcprof.reduce import endpoints, matching, outputs, pipeline, spooled_sort, waits
 from hpcprof.reduce.exchange import Topic
 from hpcprof.reduce.parallel import bags
 from hpcprof.reduce.spool import Spool
@@ -87,6 +87,18 @@ def test_one_channel_is_matched_in_stretches_even_behind_an_early_wildcard(tmp_p
     assert (report["matching"]["messages"], report["matching"]["unmatched_endpoints"]) == (count, {})
     assert waited(report) == [30 * (count - 1), 0]
     assert max(held) < count / 4
+
+
+def test_a_slice_of_waits_does_not_grow_with_ranks_that_run_in_step(tmp_path, monkeypatch):
+    monkeypatch.setattr(endpoints, "RANKS_SAMPLED_ALIKE", 1)
+    monkeypatch.setattr(waits, "SLICE_CALLS", 512)
+    held, plan = [], pipeline.plan_periods
+    monkeypatch.setattr(pipeline, "plan_periods", lambda counts: held.extend(counts.values()) or plan(counts))
+    job, steps = HandmadeJob(tmp_path, 16, end=10**6), np.arange(600)
+    for rank in job:
+        rank.collective(100 * steps + rank.rank, 100 * steps + 50, seq=steps)
+    assert waited(job.report()) == [len(steps) * (15 - rank) for rank in range(16)]
+    assert max(held) < 2 * 512
 
 
 def test_a_signal_between_two_outputs_waits_for_the_last(tmp_path, monkeypatch):
