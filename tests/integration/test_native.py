@@ -11,6 +11,7 @@ ARM = [
     "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
     "-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc",
     "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++",
+    "-DCMAKE_CXX_FLAGS_RELEASE=-O1",  # which builds in half the time
 ]
 QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
 
