@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from typing import cast
@@ -10,12 +11,15 @@ import numpy as np
 
 from hpcprof.clock.alignment import ClockMap
 from hpcprof.reduce import names
+from hpcprof.reduce.arrays import kept, records
 from hpcprof.reduce.coverage import Intervals, covered_before, unite
 from hpcprof.reduce.exchange import Mail, Workers
 from hpcprof.reduce.job import Job
 from hpcprof.reduce.meanwhile import Activity, MeanwhileScan
 from hpcprof.reduce.replay import STEPS, saving
 from hpcprof.reduce.scan import Plan, ScanType, scan_ranks
+from hpcprof.reduce.spool import Spool
+from hpcprof.reduce.spooled_sort import SpooledSort
 from hpcprof.reduce.spread import Spread
 from hpcprof.reduce.waits import Waits
 from hpcprof.store.codec import Array
@@ -28,6 +32,8 @@ _LITTLE_WAITING = 0.6  # of the typical rank's: a rank that waits less is nearly
 _LEAST_HOST_SHARE = 0.8  # of the caused wait
 _MOST_NAMES = 24  # of each category, that are looked for in a suspect's windows
 _PARTS = 10
+MOST_WINDOWS = 1 << 20
+_WINDOW = np.dtype([("start", "i8"), ("end", "i8")])
 
 
 @dataclass
@@ -113,26 +119,46 @@ def _replay(facts: Facts, ranks: list[int], mail: Mail) -> int:
 
 def _examine(facts: Facts, item: tuple[RankFile, ClockMap, dict[str, list[str]]], mail: Mail) -> Suspect | None:
     file, clock, wanted = item
-    pieces: list[Intervals] = []
     moments: list[int] = []
-    for steps in _steps(facts, mail):
-        own = steps[steps["own"] > 0]
-        moments += [*(own["arrival"] - own["own"])[:1].tolist(), *own["arrival"][-1:].tolist()]
-        own = own[own["late"] == file.info.rank]
-        pieces.append(unite([(own["arrival"] - own["own"], own["arrival"])]))
-    windows = starts, ends = unite(pieces)
-    if not len(starts):  # all its charge came through windows that were cut short
+    with closing(Spool(facts.plan.scratch)) as spool:
+        delays = SpooledSort(["start"], lambda: spool)
+        for steps in _steps(facts, mail):
+            own = kept(steps, steps["own"] > 0)
+            moments += [*(own["arrival"] - own["own"])[:1].tolist(), *own["arrival"][-1:].tolist()]
+            own = kept(own, own["late"] == file.info.rank)
+            starts, ends = unite([(own["arrival"] - own["own"], own["arrival"])])
+            delays.add(records(_WINDOW, len(starts), {"start": starts, "end": ends}))
+
+        stretches, bounds, in_parts = [], [], np.zeros(_PARTS, np.int64)
+        meanwhile: Counter[Activity] = Counter()
+        for windows in _united(delays.pieces()):
+            scan = cast(ScanType, partial(MeanwhileScan, windows, wanted))
+            meanwhile.update(scan_ranks([scan], facts.plan, [(file, clock)], mail).of(MeanwhileScan))
+            starts, lengths = windows[0], windows[1] - windows[0]
+            stretches.append((int(lengths.max()), int(starts[lengths.argmax()]), int(lengths.sum())))
+            bounds += [int(starts[0]), int(windows[1][-1])]
+            edges = min(moments) + (max(moments) - min(moments)) * np.arange(_PARTS + 1) // _PARTS
+            in_parts += np.diff(covered_before(windows, edges))
+    if not stretches:  # all its charge came through windows that were cut short
         return None
-    scan = cast(ScanType, partial(MeanwhileScan, windows, wanted))
-    meanwhile = scan_ranks([scan], facts.plan, [(file, clock)], mail).of(MeanwhileScan)
-    lengths = ends - starts
-    edges = min(moments) + (max(moments) - min(moments)) * np.arange(_PARTS + 1) // _PARTS
-    in_parts = np.diff(covered_before(windows, edges))
+    held = sum(length for _, _, length in stretches)
     return Suspect(
         _replay(facts, [file.info.rank], mail),
-        int(lengths.sum()),
-        (int(lengths.max()), int(starts[lengths.argmax()])),
-        (int(starts[0]), int(ends[-1])),
-        int((in_parts * _PARTS * 10 >= lengths.sum()).sum()),  # a tenth of an even share is more than noise
-        meanwhile,
+        held,
+        max(stretches, key=lambda stretch: stretch[0])[:2],
+        (bounds[0], bounds[-1]),
+        int((in_parts * _PARTS * 10 >= held).sum()),  # a tenth of an even share is more than noise
+        dict(meanwhile),
     )
+
+
+def _united(pieces: Iterator[Array]) -> Iterator[Intervals]:
+    """Of windows that come in order of start. The rank's file is read once for each batch, so those are large."""
+    starts = ends = np.empty(0, np.int64)
+    for rows in pieces:
+        starts, ends = unite([(starts, ends), (rows["start"], rows["end"])])
+        if len(starts) > MOST_WINDOWS:
+            yield starts[:-1], ends[:-1]
+            starts, ends = starts[-1:], ends[-1:]
+    if len(starts):
+        yield starts, ends

@@ -82,7 +82,7 @@ def reduce_directory(
         waits.absorb(found)
 
     results = Results(job, summaries, mailed, matching, waits, plan.grid, layout, channels)
-    facts = _facts(results, [period.own.start for period in periods], Plan(recorded, partitions))
+    facts = _facts(results, [period.own.start for period in periods], Plan(recorded, partitions, scratch=scratch))
     results.origins = find_origins(job, workers, waits, facts, times_by_name(summaries))
     results.path = path() if path else None
     report: Report = {}

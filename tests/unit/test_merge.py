@@ -78,6 +78,16 @@ def test_the_report_does_not_depend_on_the_division_of_work(job, monkeypatch):
     assert len(versions) == 1
 
 
+def test_a_late_rank_may_be_examined_a_few_delays_at_a_time(job, monkeypatch):
+    for name, value in {"SLICE_CALLS": 256, "PERIOD_WAITS": 500}.items():
+        monkeypatch.setattr(waits, name, value)
+    at_once = merged(job, "--jobs", 1)
+    monkeypatch.setattr("hpcprof.reduce.origins.MOST_WINDOWS", 30)
+    monkeypatch.setattr("hpcprof.reduce.spooled_sort.RUN_ROWS", 16)
+    assert at_once["origins"][0]["rank"] == 5
+    assert merged(job, "--jobs", 1) == at_once
+
+
 def test_merged_file_holds_the_tables_and_nothing_else_is_left(job, tmp_path):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
