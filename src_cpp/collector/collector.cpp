@@ -13,7 +13,7 @@ namespace {
 
 constexpr long kPidfdOpen = 434;  // the same on all architectures, and not in older headers
 // Waking Python and growing a dataset cost the same for one block as for several.
-constexpr size_t kHarvestsInBacklog = 5;
+constexpr size_t kHarvestsInBacklog = 8;
 
 Descriptor make_event() {
   Descriptor event(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));

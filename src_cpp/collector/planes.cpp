@@ -58,22 +58,40 @@ T* room(std::vector<T>& scratch, size_t size) {
   return scratch.data();
 }
 
+// Bits, over all rows but the first: among differences, that is a whole value.
 template <class T>
-INLINED const T* stored_values(const ColumnChunk& chunk) {
-  const T* __restrict values = static_cast<const T*>(chunk.values);
-  if (!chunk.delta && !chunk.minus && chunk.count == chunk.rows) return values;
-  thread_local std::vector<T> scratch;
-  const size_t count = chunk.count;
-  T* __restrict stored = room(scratch, chunk.rows);
-  if (const T* __restrict minus = static_cast<const T*>(chunk.minus)) {
-    for (size_t row = 0; row < count; ++row) stored[row] = values[row] - minus[row];
-  } else if (chunk.delta && count) {
-    stored[0] = values[0];
-    for (size_t row = 1; row < count; ++row) stored[row] = values[row] - values[row - 1];
-  } else {
-    std::copy_n(values, count, stored);
+struct Stored {
+  const T* values;
+  T varying = 0, unlike_below = 0;  // from the second row's; from the same row's one plane down
+
+  INLINED void note(T value, T second) {
+    varying |= value ^ second;
+    unlike_below |= value ^ static_cast<T>(value << 8);
   }
-  std::fill(stored + count, stored + chunk.rows, static_cast<T>(chunk.fill));
+};
+
+template <class T>
+INLINED Stored<T> stored_values(const ColumnChunk& chunk) {
+  const size_t count = chunk.count, rows = chunk.rows;
+  Stored<T> stored{static_cast<const T*>(chunk.values)};
+  size_t noted = 1;
+  if (chunk.delta || chunk.minus || count < rows) {
+    thread_local std::vector<T> scratch;
+    const T* __restrict values = stored.values;
+    T* __restrict into = room(scratch, rows);
+    std::fill(into + count, into + rows, static_cast<T>(chunk.fill));
+    if (count && (chunk.delta || chunk.minus)) {
+      const T* minus = static_cast<const T*>(chunk.minus);
+      into[0] = minus ? values[0] - minus[0] : values[0];
+      const T* __restrict less = minus ? minus + 1 : values;  // for the second row on
+      const T second = count > 1 ? values[1] - less[0] : 0;
+      for (; noted < count; ++noted) stored.note(into[noted] = values[noted] - less[noted - 1], second);
+    } else {
+      std::copy_n(values, count, into);
+    }
+    stored.values = into;
+  }
+  for (size_t row = noted; row < rows; ++row) stored.note(stored.values[row], stored.values[1]);
   return stored;
 }
 
@@ -85,14 +103,8 @@ INLINED void extract(const T* __restrict stored, size_t rows, unsigned shift, ui
 template <class T>
 INLINED Planes split_as(const ColumnChunk& chunk) {
   const size_t rows = chunk.rows;
-  const T* stored = stored_values<T>(chunk);
+  const auto [stored, varying, unlike_below] = stored_values<T>(chunk);
   const auto byte_of = [](T value, size_t plane) { return static_cast<uint8_t>(value >> 8 * plane); };
-  // The first row is apart: among differences, it is a whole value.
-  T varying = 0, unlike_below = 0;
-  for (size_t row = 1; row < rows; ++row) {
-    varying |= stored[row] ^ stored[1];
-    unlike_below |= stored[row] ^ static_cast<T>(stored[row] << 8);
-  }
   const bool in_reach = rows >= kFewestRows && rows <= RepeatsBlock::kFarthest;
   size_t leading = sizeof(T);
   while (leading && rows >= kFewestRows &&
