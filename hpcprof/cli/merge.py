@@ -3,6 +3,7 @@
 import argparse
 import os
 import signal
+import sys
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -72,10 +73,12 @@ def _merge(args: argparse.Namespace, team: "AbstractContextManager[Workers | Non
             report = reduce_directory(args.directory, workers, args.partitions, args.scratch)
         else:
             report = reduce_locally(args.directory, args.jobs, args.partitions, args.scratch)
-    try:
-        write_outputs(args.directory, report, as_html(report), sources)
-    finally:
-        print_report(report)
+        # Before MPI ends: where that goes wrong, a launcher kills every task.
+        try:
+            write_outputs(args.directory, report, as_html(report), sources)
+        finally:
+            print_report(report)
+            sys.stdout.flush()
 
 
 def positive(text: str) -> int:

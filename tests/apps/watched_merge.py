@@ -12,7 +12,7 @@ from pathlib import Path
 from hpcprof.cli.main import main
 from hpcprof.errors import HpcprofError
 from hpcprof.record.launchers import place_task
-from hpcprof.reduce import endpoints, matching, scan, waits
+from hpcprof.reduce import endpoints, matching, outputs, scan, waits
 from hpcprof.reduce.critical_path import activities
 from hpcprof.reduce.parallel import courier, launched, link
 
@@ -55,6 +55,10 @@ elif fault == "aborts":
     link._start = aborting_start
 elif fault == "lonely":
     link._start, launched.START_SECONDS = lambda launcher: time.sleep(300), 1
+elif fault == "closing":  # as when MPI_Finalize hangs, and the alarm ends it
+    link.Link.close = lambda self: signal.raise_signal(signal.SIGALRM)
+    write_outputs = outputs.write_outputs
+    outputs.write_outputs = lambda *given: (time.sleep(1), write_outputs(*given))
 elif fault == "scratch":
     arguments += ["--scratch", f"{notes}/absent"]
 elif fault == "elsewhere":

@@ -100,6 +100,10 @@ def test_an_error_on_one_task_ends_all_with_one_message(watched, mpi, fault, tas
     watched.check_untouched()
 
 
+def test_a_launcher_that_kills_all_as_mpi_ends_does_not_take_the_report(watched):
+    watched.check_merged_again(run(*mpis.WHEEL.launch(2), *watched.command("closing"), cwd=watched.folder, status=None))
+
+
 def test_a_bad_folder_is_told_of_once(tmp_path):
     result = run(*mpis.WHEEL.launch(3), HPCPROF, "merge", tmp_path / "absent", status=1)
     assert messages(result) == [f"hpcprof: {tmp_path}/absent: no such folder"]
