@@ -20,6 +20,10 @@ notes, fault, victim, *arguments = sys.argv[1:]
 task, pid = place_task(os.environ).rank, os.getpid()
 if fault == "courier":
     courier.SILENCE_SECONDS = 3
+elif fault == "closing":  # on every task: MPI_Finalize hangs, and the alarm ends it
+    link.Link.close = lambda self: signal.raise_signal(signal.SIGALRM)
+    write_outputs = outputs.write_outputs
+    outputs.write_outputs = lambda *given: (time.sleep(1), write_outputs(*given))
 fault = fault if task == int(victim) else "none"
 scan_rank, match = scan._scan_rank, matching.Matcher.__call__
 
@@ -55,10 +59,6 @@ elif fault == "aborts":
     link._start = aborting_start
 elif fault == "lonely":
     link._start, launched.START_SECONDS = lambda launcher: time.sleep(300), 1
-elif fault == "closing":  # as when MPI_Finalize hangs, and the alarm ends it
-    link.Link.close = lambda self: signal.raise_signal(signal.SIGALRM)
-    write_outputs = outputs.write_outputs
-    outputs.write_outputs = lambda *given: (time.sleep(1), write_outputs(*given))
 elif fault == "scratch":
     arguments += ["--scratch", f"{notes}/absent"]
 elif fault == "elsewhere":
