@@ -37,9 +37,10 @@ format: $(VENV)/lint.installed ## Format the sources
 	"$(BIN)/ruff" format
 	@"$(BIN)/clang-format" -i $(NATIVE)
 
-benchmark: $(VENV)/test.installed ## Measure the cost of a region, of a long job and of an MPI call
+benchmark: $(VENV)/test.installed ## Measure the cost of a region, of a long job, of the recorder and of an MPI call
 	"$(BIN)/python" analysis/benchmarks/region_overhead.py
 	"$(BIN)/python" analysis/benchmarks/long_job.py
+	"$(BIN)/python" analysis/benchmarks/recorder_cost.py
 	"$(BIN)/python" analysis/benchmarks/mpi_overhead.py
 
 benchmark-import: $(VENV)/test.installed ## Measure an import's memory, and its speed on the PyTorch traces in TRACES
